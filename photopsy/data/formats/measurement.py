@@ -1,0 +1,125 @@
+"""What every reader returns, and the choice among a file's data sets."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from photopsy.data.errors import InputError
+
+if TYPE_CHECKING:
+    import xarray
+
+AXES = ("t", "wavelength", "y", "x", "z", "channel", "frame")
+_UNITS = {"t": "ns", "wavelength": "nm"}
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """Values with what their file says of them, and no more.
+
+    `dims` is empty where the file names no axes. `coords` holds values along an axis, by its name:
+    `t` in ns, `wavelength` in nm. `attrs` may hold `dt_ns`, `period_ns`, `noise` ("poisson" for
+    photon counts), `pixel_um`, `dataset` and `notes`. `irf` is a response saved beside a decay.
+    """
+
+    values: np.ndarray
+    dims: tuple[str, ...] = ()
+    coords: Mapping[str, np.ndarray] = field(default_factory=dict)
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    irf: np.ndarray | None = None
+
+    @property
+    def axes(self) -> tuple[str, ...]:
+        return self.dims or tuple(f"dim_{n}" for n in range(self.values.ndim))
+
+    @property
+    def times_ns(self) -> np.ndarray | None:
+        """The time of each sample, if the file or the user said it."""
+        if "t" in self.coords:
+            return np.asarray(self.coords["t"], float)
+        if "t" in self.dims and "dt_ns" in self.attrs:
+            return np.arange(self.values.shape[self.dims.index("t")]) * self.attrs["dt_ns"]
+        return None
+
+    def with_axes(self, axes: str | Sequence[str], path: Path) -> Measurement:
+        """Name the axes, as in "y,x,t" or "yxt"."""
+        names = re.findall(r"\w+", axes.casefold()) if isinstance(axes, str) else list(axes)
+        if len(names) == 1 and names[0] not in AXES:
+            names = list(names[0])
+        dims = tuple("channel" if name == "c" else name for name in names)
+        if len(set(dims) & set(AXES)) != len(dims) or len(dims) != self.values.ndim:
+            raise InputError(
+                f"{path} has shape {self.values.shape}, so --axes needs {self.values.ndim} different "
+                f"names from {', '.join(AXES)}; it was given {axes!r}."
+            )
+        if self.times_ns is not None and ("t" not in dims or dims.index("t") != self.dims.index("t")):
+            raise InputError(f"{path} says that its axes are {','.join(self.dims)}. Leave out --axes.")
+        kept = {old for old, new in zip(self.axes, dims, strict=True) if old == new}
+        return replace(self, dims=dims, coords={k: v for k, v in self.coords.items() if k in kept})
+
+    def with_channel(self, channel: int, path: Path) -> Measurement:
+        """One channel, counted from 0."""
+        axis = self.dims.index("channel") if "channel" in self.dims else None
+        count = 1 if axis is None else self.values.shape[axis]
+        if not 0 <= channel < count:
+            raise InputError(f"{path} has no channel {channel}: it has {count}, counted from 0.")
+        if axis is None:
+            return self
+        return replace(
+            self,
+            values=self.values.take(channel, axis),
+            dims=self.dims[:axis] + self.dims[axis + 1 :],
+            coords={name: values for name, values in self.coords.items() if name != "channel"},
+            attrs={**self.attrs, "channel": channel},
+        )
+
+    def with_time_step(self, dt_ns: float, path: Path) -> Measurement:
+        """Supply the time step. One that contradicts the file is refused."""
+        if not (math.isfinite(dt_ns) and dt_ns > 0):
+            raise InputError(f"The time step must be above 0 ns, not {dt_ns}.")
+        stated = self.attrs.get("dt_ns")
+        if stated is None and "t" not in self.coords:
+            dims = ("t",) if self.values.ndim == 1 and not self.dims else self.dims
+            return replace(self, dims=dims, attrs={**self.attrs, "dt_ns": dt_ns})
+        if stated is None or not math.isclose(stated, dt_ns, rel_tol=0.005):
+            said = "its own times" if stated is None else f"a time step of {stated:.6g} ns"
+            raise InputError(f"{path} gives {said}, not steps of {dt_ns:g} ns. Leave out --dt-ns.")
+        return self
+
+    def to_xarray(self) -> xarray.DataArray:
+        import xarray
+
+        along = dict(self.coords) if self.times_ns is None else {**self.coords, "t": self.times_ns}
+        coords: dict[str, Any] = {
+            name: (name, values, {"units": _UNITS[name]} if name in _UNITS else {})
+            for name, values in along.items()
+        }
+        if self.irf is not None:
+            coords["irf"] = ("t", self.irf)
+        return xarray.DataArray(self.values, dims=self.axes, coords=coords, attrs=dict(self.attrs))
+
+
+def choose(path: Path, found: Mapping[str, str], dataset: str | None, likely: Sequence[str] = ()) -> str:
+    """The name of the data set to read, among `found`, which describes each.
+
+    Without a choice by the user there must be only one, or only one that is `likely`.
+    """
+    if not found:
+        raise InputError(f"{path} holds no array of numbers.")
+    listing = "; ".join(f"{name} ({about})" for name, about in list(found.items())[:30])
+    if dataset is None:
+        candidates = list(likely or found)
+        if len(candidates) > 1:
+            raise InputError(f"{path} holds several data sets. Choose one with --dataset: {listing}.")
+        return candidates[0]
+    alike = [name for name in found if name.casefold() == dataset.strip("/").casefold()]
+    if dataset not in found and len(alike) != 1:
+        raise InputError(f"{path} has no data set {dataset!r}. It has: {listing}.")
+    return dataset if dataset in found else alike[0]

@@ -1,0 +1,353 @@
+"""Tables as people save them, in delimited text or xlsx. Cells stay text until a caller asks for more."""
+
+import csv
+import io
+import math
+import re
+import unicodedata
+import zipfile
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from photopsy.data.dates import parse_dates
+from photopsy.data.errors import InputError
+from photopsy.data.limits import MAX_TABLE_BYTES, MAX_TABLE_CELLS, check_bytes
+from photopsy.data.numerals import decimal_marks, is_number, read_number
+
+_Row = tuple[int, list[str]]  # line number, cells
+_HEADER_WITHIN_ROWS = 500
+_MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
+_UNIT = re.compile(r"[(\[].*[)\]]|[fpnuμm]?s|[nuμmc]m|counts?|a\.?u\.?|%|-|", re.IGNORECASE)
+_INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\x00\u200b\ufeff]")
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def column_key(header: str) -> str:
+    """A column's name without case, spacing or punctuation: 'Time (ns)' is 'time_ns'."""
+    return "_".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", header).casefold()))
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of text under named columns. Any spelling of a name with the same `column_key` finds it."""
+
+    path: Path
+    columns: tuple[str, ...]  # keys; column_1, column_2, ... where the file gives no name
+    headers: tuple[str, ...]  # as typed
+    units: tuple[str, ...]  # from a row of units below the header, else empty strings
+    rows: list[list[str]]
+    lines: list[int]  # of each row in the file, from 1
+    preamble: tuple[str, ...]  # the lines above the header
+    separator: str  # empty for a workbook
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __contains__(self, column: str) -> bool:
+        return column_key(column) in self.columns
+
+    def where(self, row: int, column: str | None = None) -> str:
+        """The start of a message about a row (counted from 0) or one of its cells."""
+        place = f"{self.path}, line {self.lines[row]}"
+        return place if column is None else f"{place}, column {column!r}"
+
+    def text(self, column: str, *, allow_missing: bool = True) -> list[str]:
+        key = column_key(column)
+        if key not in self.columns:
+            raise InputError(f"{self.path} has no column {column!r}. It has: {', '.join(self.columns)}.")
+        if self.columns.count(key) > 1:
+            raise InputError(f"{self.path} has more than one column {column!r}. Rename or remove one.")
+        index = self.columns.index(key)
+        cells = [row[index] for row in self.rows]
+        if not allow_missing and "" in cells:
+            raise InputError(f"{self.where(cells.index(''), column)} is empty.")
+        return cells
+
+    def numbers(self, column: str, *, allow_missing: bool = False) -> np.ndarray:
+        """A column as finite floats. With `allow_missing`, an empty or n/a cell is NaN."""
+        cells = [unicodedata.normalize("NFKC", cell) for cell in self.text(column)]
+        marks = decimal_marks(cells) or self._decimal_marks
+        values = np.empty(len(cells))
+        for row, cell in enumerate(cells):
+            if cell.isdecimal():
+                found = {float(cell)}
+            else:
+                found = {value for mark in marks if (value := read_number(cell, mark)) is not None}
+            if not found and allow_missing and cell.casefold() in _MISSING:
+                values[row] = np.nan
+            elif len(found) > 1:
+                raise InputError(
+                    f"{self.where(row, column)}: {cell!r} is ambiguous, since it could be {min(found):g} or "
+                    f"{max(found):g}. Save the table with decimal points and no marks between thousands."
+                )
+            elif not found or not math.isfinite(value := found.pop()):
+                problem = f": {cell!r} is not a finite number" if cell else " is empty, and needs a number"
+                raise InputError(f"{self.where(row, column)}{problem}.")
+            else:
+                values[row] = value
+        return values
+
+    def is_numeric(self, column: str) -> bool:
+        """Whether most filled cells are numbers, so that a slip in one is an error and not a text column."""
+        filled = [cell for cell in self.text(column) if cell.casefold() not in _MISSING]
+        return 2 * sum(map(is_number, filled)) > len(filled)
+
+    def dates(self, column: str) -> list[date | None]:
+        """A column as dates, with None for an empty cell."""
+        cells = self.text(column)
+        filled = [row for row, cell in enumerate(cells) if cell.casefold() not in _MISSING]
+        dates = parse_dates([cells[row] for row in filled], [self.where(row, column) for row in filled])
+        found = dict(zip(filled, dates, strict=True))
+        return [found.get(row) for row in range(len(cells))]
+
+    @cached_property
+    def _decimal_marks(self) -> set[str]:
+        """The marks possible in a column that proves none itself."""
+        if self.separator in ("", ","):
+            return {"."}
+        proven = decimal_marks(cell for row in self.rows for cell in row)
+        # Semicolons come from places where 1.234 may be a thousand and more.
+        if not proven and self.separator != ";" and not any("," in cell for row in self.rows for cell in row):
+            return {"."}
+        return proven or {".", ","}
+
+
+def read_table(
+    path: str | Path, required: Sequence[str] = (), *, aliases: Mapping[str, Sequence[str]] | None = None
+) -> Table:
+    """Read a table from xlsx, or from UTF-8 text separated by commas, semicolons, tabs, bars or spaces.
+
+    The header is the first row that has every `required` column. With none required the table is
+    one of numbers: its header, if any, is the row above them. `aliases` gives other names of a column.
+    """
+    path = Path(path)
+    names = {column_key(other): name for name, others in (aliases or {}).items() for other in others}
+    wanted = [column_key(name) for name in required]
+    try:
+        check_bytes(path.stat().st_size, path, MAX_TABLE_BYTES)
+        if path.suffix.casefold() in (".xls", ".ods", ".numbers"):
+            raise InputError(f"{path} is a kind of workbook that cannot be read. Save it as xlsx or CSV.")
+        if path.suffix.casefold() in (".xlsx", ".xlsm"):
+            separator, rows = "", _one_sheet(path, wanted, names)
+        else:
+            separator, rows = _split(path.read_text(encoding="utf-8-sig"), path)
+    except OSError as error:
+        raise InputError(f"{path} cannot be opened: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8' or as xlsx.") from error
+    if not rows:
+        raise InputError(f"{path} is empty.")
+    return _assemble(path, separator, rows, wanted, names)
+
+
+def write_csv(path: str | Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Write a CSV file in which no text can become a formula. None and NaN are left empty."""
+    with Path(path).open("w", encoding="utf-8-sig", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(_inert, header))
+        writer.writerows(map(_inert, row) for row in rows)
+
+
+def _inert(value: object) -> str:
+    if value is None or (isinstance(value, float | np.floating) and math.isnan(value)):
+        return ""
+    text = str(value)
+    risky = unicodedata.normalize("NFKC", text).lstrip().lstrip("'").startswith(_FORMULA_STARTS)
+    return f"'{text}" if risky and not isinstance(value, int | float | np.number) else text
+
+
+def _clean(cells: Iterable[str]) -> list[str]:
+    cleaned = [_clean_cell(cell) for cell in cells]
+    while cleaned and not cleaned[-1]:
+        cleaned.pop()
+    return cleaned
+
+
+def _clean_cell(cell: str) -> str:
+    if not (cell.isascii() and cell.isprintable()):
+        cell = unicodedata.normalize("NFC", _INVISIBLE.sub("", cell))
+    cell = cell.strip()
+    # The apostrophe that keeps a spreadsheet from computing a text is not part of it.
+    return cell[1:] if cell.startswith("'") and cell.lstrip("'").startswith(_FORMULA_STARTS) else cell
+
+
+def _split(text: str, path: Path) -> tuple[str, list[_Row]]:
+    text = re.sub(r"^(```\w*|sep=.) *$", "", text, flags=re.MULTILINE)
+    separator = _separator(text)
+    if separator == " ":
+        text = text.replace("\t", " ")
+    _check_cells(text.count(separator) * (separator != " ") + text.count("\n"), path)
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    rows, line = [], 1
+    try:
+        for cells in reader:
+            if any("\n" in cell for cell in cells) and _swallows_rows(cells, separator):
+                raise InputError(f"{path}, line {line}: a quotation mark is opened and not closed.")
+            if cleaned := _clean(cells):
+                rows.append((line, cleaned))
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{path}, line {line} is not a row of a table: {error}.") from error
+    return separator, rows
+
+
+def _swallows_rows(cells: list[str], separator: str) -> bool:
+    """Whether a cell of several lines is really the rest of the file behind a stray quotation mark."""
+    last = cells[-1].strip().rpartition("\n")[2]
+    return "\n" in cells[-1].strip() and last.count(separator) >= max(len(cells) - 1, 1)
+
+
+def _separator(text: str) -> str:
+    """The first mark that most lines hold outside quotes. Commas come late, since they may be decimal."""
+    unquoted = re.sub(r'"[^"]*"', "q", text[-200_000:])
+    lines = [line for line in unquoted.split("\n") if line.strip()]
+    spaced = [cells for line in lines if len(cells := line.split()) > 1 and all(map(is_number, cells))]
+    for mark in "\t;|,":
+        if 2 * sum(mark in line for line in lines) > len(lines):
+            decimal = mark == "," and 2 * sum(not cells[0].endswith(",") for cells in spaced) > len(lines)
+            return " " if decimal else mark
+    # Lines of notes can outnumber a short table's rows, which come last.
+    for mark in "\t;|,":
+        if len(lines) > 1 and all(mark in line for line in lines[-2:]):
+            return mark
+    return " " if 2 * sum(len(line.split()) > 1 for line in lines) > len(lines) else "\t"
+
+
+def _check_cells(count: int, path: Path) -> None:
+    if count > MAX_TABLE_CELLS:
+        raise InputError(f"{path} has more than {MAX_TABLE_CELLS:,} cells, which is the limit for a table.")
+
+
+def _one_sheet(path: Path, wanted: list[str], names: dict[str, str]) -> list[_Row]:
+    sheets = {title: rows for title, rows in _sheets(path).items() if rows}
+    suitable = [title for title, rows in sheets.items() if _find_start(rows, wanted, names) is not None]
+    if len(suitable) > 1:
+        raise InputError(f"{path} has such a table on sheets {' and '.join(suitable)}. Save one on its own.")
+    return sheets[suitable[0]] if suitable else next(iter(sheets.values()), [])
+
+
+def _sheets(path: Path) -> dict[str, list[_Row]]:
+    import openpyxl
+
+    sheets: dict[str, list[_Row]] = {}
+    count = 0
+    with path.open("rb") as file:
+        try:
+            unpacked = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
+            check_bytes(unpacked, f"{path}, unpacked,", 4 * MAX_TABLE_BYTES)
+            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
+                sheet.reset_dimensions()  # some programs write a wrong size, which would cut the table
+                rows = sheets[sheet.title] = []
+                for line, cells in enumerate(sheet.iter_rows(), 1):
+                    _check_cells(count := count + len(cells), path)
+                    if cleaned := _clean(map(_as_shown, cells)):
+                        rows.append((line, cleaned))
+        except (zipfile.BadZipFile, KeyError, SyntaxError) as error:
+            raise InputError(f"{path} is not a whole xlsx workbook, or has a password: {error}.") from error
+    return sheets
+
+
+def _as_shown(cell: Any) -> str:
+    value = cell.value
+    if isinstance(value, datetime):
+        return value.isoformat(sep=" ").removesuffix(" 00:00:00")
+    if isinstance(value, int | float) and not isinstance(value, bool) and value % 1 == 0:
+        padded = re.fullmatch("0+", cell.number_format or "")
+        return str(int(value)).zfill(len(padded[0]) if padded else 0)
+    return "" if value is None else str(value)
+
+
+def _keys(cells: Iterable[str], names: dict[str, str]) -> list[str]:
+    keys = list(map(column_key, cells))
+    return [key if names.get(key, key) in keys else names.get(key, key) for key in keys]
+
+
+def _find_start(rows: list[_Row], wanted: list[str], names: dict[str, str]) -> int | None:
+    """The row with the wanted names, or else the first row of numbers."""
+    width = Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
+    for index, (_, cells) in enumerate(rows[:_HEADER_WITHIN_ROWS]):
+        if wanted:
+            if set(wanted) <= set(_keys(cells, names)):
+                return index
+        elif len(cells) >= min(width, 2) and _is_data(cells):
+            return index
+    return None
+
+
+def _is_data(cells: list[str]) -> bool:
+    numbers = sum(map(is_number, cells))
+    return numbers > 0 and (is_number(cells[0]) or 2 * numbers > len(cells))
+
+
+def _is_units(cells: list[str]) -> bool:
+    return all(_UNIT.fullmatch(unicodedata.normalize("NFKC", cell)) for cell in cells)
+
+
+def _assemble(
+    path: Path, separator: str, rows: list[_Row], wanted: list[str], names: dict[str, str]
+) -> Table:
+    start = _find_start(rows, wanted, names)
+    if start is None:
+        raise _no_table(path, rows, wanted, names)
+    if wanted:
+        top, has_units = start, start + 1 < len(rows) and _is_units(rows[start + 1][1])
+        start += 1 + has_units
+    else:
+        width = len(rows[start][1])
+        has_units = start > 1 and _is_units(rows[start - 1][1]) and len(rows[start - 2][1]) >= width
+        top = max(start - 1 - has_units, 0)
+        if separator == " ":
+            rows[top] = (rows[top][0], _spaced_header(rows[top][1]) if top < start else rows[top][1])
+        if not has_units and (len(rows[top][1]) < width or (separator == " " and len(rows[top][1]) > width)):
+            top = start  # a title, not a header
+    headers = rows[top][1] if top < start else []
+    body = rows[start:]
+    if body and column_key(body[-1][1][0]) in ("total", "totals", "sum", "grand_total"):
+        body = body[:-1] if all(not cell or is_number(cell) for cell in body[-1][1][1:]) else body
+    if not body:
+        raise InputError(f"{path} has a header and no rows below it.")
+    width = len(headers) or len(body[0][1])
+    for line, cells in body:
+        if len(cells) > width and separator:
+            raise InputError(
+                f"{path}, line {line} has {len(cells)} values for {width} columns. "
+                f"Name every column, and put quotes round a value that holds {separator!r}."
+            )
+    headers = _padded(headers, width)
+    return Table(
+        path=path,
+        columns=tuple(key or f"column_{n}" for n, key in enumerate(_keys(headers, names), 1)),
+        headers=tuple(headers),
+        units=tuple(_padded(rows[top + 1][1] if has_units else [], width)),
+        rows=[_padded(cells, width) for _, cells in body],
+        lines=[line for line, _ in body],
+        preamble=tuple((separator or " ").join(cells) for _, cells in rows[:top]),
+        separator=separator,
+    )
+
+
+def _spaced_header(cells: list[str]) -> list[str]:
+    """Names separated by spaces, without a comment sign, and with each unit beside its name."""
+    return re.findall(r"[^\s#%]\S*(?: [(\[].*?[)\]])?", " ".join(cells))
+
+
+def _padded(cells: list[str], width: int) -> list[str]:
+    return cells if len(cells) == width else (cells + [""] * width)[:width]
+
+
+def _no_table(path: Path, rows: list[_Row], wanted: list[str], names: dict[str, str]) -> InputError:
+    if not wanted:
+        return InputError(f"{path} has no rows of numbers.")
+    line, cells = max(
+        rows[:_HEADER_WITHIN_ROWS],
+        key=lambda row: (len(set(wanted) & set(_keys(row[1], names))), len(row[1])),
+    )
+    missing = ", ".join(repr(name) for name in wanted if name not in _keys(cells, names))
+    return InputError(f"{path} has no column {missing}. Line {line} has: {', '.join(cells)[:200]}.")
