@@ -1,0 +1,148 @@
+"""What a modality tells the shared training, evaluation and model files: its task and its classifiers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from photopsy.data.options import Options
+from photopsy.data.records import Json, Result
+from photopsy.data.tables import column_key
+from photopsy.data.views import View
+
+ABSTAIN = -1  # in place of a class index
+Arrays = dict[str, np.ndarray]
+
+# In scikit-learn's manner: `fit(X, y, groups=None)`, with class indices in `y` and subjects in `groups`.
+# Then either `predict_proba(X)`, a column for each class of the task, and an optional `threshold_` on the
+# positive classes' sum (0.5 without one); or, for a rule, `predict(X)` alone, which may give ABSTAIN.
+Estimator = Any
+
+
+@dataclass(frozen=True)
+class Task:
+    """The question that a modality answers, and how a pathologist's words map to its answers."""
+
+    classes: tuple[str, ...]
+    positive: tuple[str, ...]  # the classes that sensitivity is about
+    diagnoses: Mapping[str, str] = field(default_factory=dict)  # to classes; a class also names itself
+    scored_only: tuple[str, ...] = ()  # further diagnoses: scored, but never trained on or counted
+    dated: bool = False  # whether a lesion changes class: a dated label then holds from its day on
+
+    def diagnosis(self, text: str) -> str | None:
+        """The diagnosis that `text` spells, whatever its case and punctuation; None if it is unknown."""
+        return self._spellings.get(column_key(text))
+
+    def class_of(self, diagnosis: str) -> str | None:
+        """None for a diagnosis that is only scored."""
+        return diagnosis if diagnosis in self.classes else self.diagnoses.get(diagnosis)
+
+    @cached_property
+    def is_positive(self) -> np.ndarray:
+        return np.isin(self.classes, self.positive)
+
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        return {column_key(name): name for name in (*self.diagnoses, *self.scored_only, *self.classes)}
+
+
+@dataclass(frozen=True)
+class Example:
+    """One capture, or one row of a feature table, as an estimator may see it: without its label."""
+
+    features: Mapping[str, float]
+    result: Callable[[], Result]  # reads from the store at each call, and large maps only when indexed
+    subject: str = ""
+    lesion: str = ""  # unique within its subject only
+    taken: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What an estimator is made for."""
+
+    task: Task
+    options: Any  # an instance of the classifier's `options`
+    features: tuple[str, ...] = ()  # the columns of its input
+    seed: int = 0
+    checkpoints: Path | None = None  # a folder, not yet made, for this fit alone: the same when it is resumed
+    progress: Callable[[str], None] = lambda message: None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """An estimator's answer for one result: probabilities by class, a rule's class, or why it has neither."""
+
+    probabilities: np.ndarray | None = None
+    label: int = ABSTAIN
+    reason: str | None = None
+    evidence: Result | None = None
+
+
+@dataclass(frozen=True)
+class BuiltIn:
+    """A model that needs no training, such as a paper's constants. It scores only its `domain`."""
+
+    make: Callable[[Setup], Estimator]
+    domain: Json
+    features: tuple[str, ...] = ()
+
+
+class Classifier(ABC):
+    """A kind of model. Defining one must not import torch: import it inside the methods."""
+
+    name: str
+    title: str = ""
+    options: type[Options] = Options
+    folds: int | None = None  # None leaves out one subject at a time
+    unit: Literal["lesion", "capture"] = "lesion"  # a lesion's last accepted capture, or all of them
+    needs_results: bool = False  # it reads maps or curves, so a table of features cannot train it
+    built_in: Mapping[str, BuiltIn] = {}  # by the name that `--model` takes
+
+    def choose_features(self, available: Sequence[str], options: Any) -> tuple[str, ...]:
+        """The features that it reads. Each must be finite in every example; none at all is allowed."""
+        return tuple(available)
+
+    def inputs(self, examples: Sequence[Example], setup: Setup) -> np.ndarray:
+        """X, a row for each example and fitted to nothing. To stream, give an object array of examples."""
+        rows = [[example.features[name] for name in setup.features] for example in examples]
+        return np.array(rows, dtype=float).reshape(len(examples), len(setup.features))
+
+    @abstractmethod
+    def make(self, setup: Setup) -> Estimator:
+        """An estimator that has not been fitted."""
+
+    @abstractmethod
+    def save(self, estimator: Estimator) -> tuple[Arrays, Json]:
+        """A fitted estimator as plain numbers, which must mean the same in every later version."""
+
+    @abstractmethod
+    def load(self, arrays: Arrays, values: Json, setup: Setup) -> Estimator: ...
+
+    def judge(self, estimator: Estimator, result: Result, setup: Setup, *, live: bool) -> Verdict:
+        """Score a result that passed the model's checks. Override it to add evidence, or be cheap if live."""
+        row = self.inputs([Example(result.features, lambda: result)], setup)
+        if hasattr(estimator, "predict_proba"):
+            return Verdict(probabilities=estimator.predict_proba(row)[0])
+        return Verdict(label=int(estimator.predict(row)[0]))
+
+    def used_features(self, estimator: Estimator, setup: Setup) -> tuple[str, ...]:
+        """Those that decide. A capture with one of them far outside the training data is withheld."""
+        return setup.features
+
+    def choices(self, estimator: Estimator, setup: Setup) -> dict[str, float | str | list[str]]:
+        """What fitting chose: features, weights, constants. The report tallies them over the folds."""
+        return {}
+
+    def parts(self, estimator: Estimator, inputs: np.ndarray, setup: Setup) -> Arrays:
+        """Each row's probability of being positive by each named part alone. Each gets its own figures."""
+        return {}
+
+    def remarks(self, figures: Mapping[str, Mapping[str, float]]) -> list[View]:
+        """More for the report, from `figures[part]["sensitivity"]` and the like. The whole is part ""."""
+        return []
