@@ -36,11 +36,15 @@ def check_bytes(size: int, what: str | Path, limit: int = MAX_ARRAY_BYTES) -> No
 
 def check_complete(path: Path, expected_bytes: int) -> None:
     """Refuse a file that is shorter than its header says."""
-    actual = path.stat().st_size
-    if actual < expected_bytes:
+    check_length(path, path.stat().st_size, expected_bytes)
+
+
+def check_length(path: Path, actual_bytes: int, expected_bytes: int) -> None:
+    """As `check_complete`, for a file inside an archive."""
+    if actual_bytes < expected_bytes:
         raise InputError(
-            f"{path} is cut short: its header calls for {expected_bytes:,} bytes and it has {actual:,}. "
-            "Copy it again from the instrument."
+            f"{path} is cut short: its header calls for {expected_bytes:,} bytes "
+            f"and it has {actual_bytes:,}. Copy it again from the instrument."
         )
 
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import xarray
 
 AXES = ("t", "wavelength", "y", "x", "z", "channel", "frame")
+NS_PER_UNIT = {"fs": 1e-6, "ps": 1e-3, "ns": 1.0, "us": 1e3, "μs": 1e3, "ms": 1e6, "s": 1e9, "sec": 1e9}
 _UNITS = {"t": "ns", "wavelength": "nm"}
 
 
@@ -45,7 +46,8 @@ class Measurement:
         if "t" in self.coords:
             return np.asarray(self.coords["t"], float)
         if "t" in self.dims and "dt_ns" in self.attrs:
-            return np.arange(self.values.shape[self.dims.index("t")]) * self.attrs["dt_ns"]
+            samples = np.arange(self.values.shape[self.dims.index("t")])
+            return (self.attrs.get("first_sample", 0) + samples) * self.attrs["dt_ns"]
         return None
 
     def with_axes(self, axes: str | Sequence[str], path: Path) -> Measurement:
@@ -86,7 +88,9 @@ class Measurement:
             raise InputError(f"The time step must be above 0 ns, not {dt_ns}.")
         stated = self.attrs.get("dt_ns")
         if stated is None and "t" not in self.coords:
-            dims = ("t",) if self.values.ndim == 1 and not self.dims else self.dims
+            dims, unnamed = self.dims, [name for name in self.axes if name not in AXES]
+            if len(unnamed) == 1 and "t" not in dims:  # the only axis that the step can belong to
+                dims = tuple("t" if name in unnamed else name for name in self.axes)
             return replace(self, dims=dims, attrs={**self.attrs, "dt_ns": dt_ns})
         if stated is None or not math.isclose(stated, dt_ns, rel_tol=0.005):
             said = "its own times" if stated is None else f"a time step of {stated:.6g} ns"
@@ -101,9 +105,21 @@ class Measurement:
             name: (name, values, {"units": _UNITS[name]} if name in _UNITS else {})
             for name, values in along.items()
         }
-        if self.irf is not None:
+        if (
+            self.irf is not None
+            and "t" in self.dims
+            and self.irf.shape == (self.values.shape[self.dims.index("t")],)
+        ):
             coords["irf"] = ("t", self.irf)
         return xarray.DataArray(self.values, dims=self.axes, coords=coords, attrs=dict(self.attrs))
+
+
+def time_attrs(times_ns: np.ndarray) -> dict[str, Any]:
+    """`dt_ns`, if these times are evenly spaced to within their rounding."""
+    even, step = np.linspace(times_ns[0], times_ns[-1], times_ns.size, retstep=True)
+    return (
+        {"dt_ns": float(f"{step:.12g}")} if step > 0 and np.abs(times_ns - even).max() < 0.05 * step else {}
+    )
 
 
 def choose(path: Path, found: Mapping[str, str], dataset: str | None, likely: Sequence[str] = ()) -> str:

@@ -1,0 +1,78 @@
+"""Files of named arrays (NumPy, MATLAB, HDF5), in which some names say what the others mean."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from photopsy.data.errors import InputError
+from photopsy.data.formats.measurement import Measurement, choose, time_attrs
+from photopsy.data.limits import check_size
+
+_FACTS = ("dt_ns", "period_ns")
+_COORDS = {"time_ns": "t", "times_ns": "t", "t_ns": "t", "delay_ns": "t", "wavelength_nm": "wavelength"}
+
+
+@dataclass(frozen=True)
+class Stored:
+    """An array that has not been read yet."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    read: Callable[[], np.ndarray]
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+
+
+def choose_array(path: Path, found: Mapping[str, Stored], dataset: str | None) -> Measurement:
+    """One array, with the facts, times, wavelengths and `irf` that are stored beside it."""
+    numeric = {name: one for name, one in found.items() if one.dtype.kind in "biuf"}
+    about = {name: f"shape {one.shape}" for name, one in numeric.items() if max(one.shape, default=0) > 1}
+    name = choose(path, about, dataset, [name for name in about if _leaf(name) not in (*_COORDS, "irf")])
+    folder = name.rpartition("/")[0]
+    beside = {
+        _leaf(other): one
+        for other, one in numeric.items()
+        if other != name and other.rpartition("/")[0] == folder
+    }
+
+    def read(one: Stored) -> np.ndarray:
+        check_size(one.shape, one.dtype, path)
+        values = one.read()
+        return values.astype(values.dtype.newbyteorder("="), copy=False)
+
+    said = {**{key: read(beside[key]) for key in _FACTS if key in beside}, **numeric[name].attrs}
+    attrs = {key: _positive(said[key], key, path) for key in _FACTS if key in said}
+    if said.get("noise") in ("poisson", "gaussian"):
+        attrs["noise"] = said["noise"]
+    result = Measurement(read(numeric[name]), attrs={**attrs, "dataset": name} if name else attrs)
+    if "axes" in said:
+        result = result.with_axes(said["axes"], path)
+    elif "dt_ns" in attrs and result.values.ndim == 1:
+        result = replace(result, dims=("t",))
+    for key in _COORDS.keys() & beside.keys():
+        result = _with_coordinate(result, _COORDS[key], read(beside[key]).astype(float).ravel())
+    return replace(result, irf=read(beside["irf"]).squeeze()) if "irf" in beside else result
+
+
+def _leaf(name: str) -> str:
+    return name.rpartition("/")[2].casefold()
+
+
+def _positive(value: Any, name: str, path: Path) -> float:
+    if np.size(value) != 1 or not 0 < (number := float(np.ravel(value)[0])) < np.inf:
+        raise InputError(f"{path}: {name} must be one number above 0.")
+    return number
+
+
+def _with_coordinate(found: Measurement, axis: str, along: np.ndarray) -> Measurement:
+    """A coordinate names the axis of its length, if only one has that length."""
+    fitting = [n for n, length in enumerate(found.values.shape) if length == along.size]
+    if axis in found.dims:
+        fitting = [n for n in fitting if found.dims[n] == axis]
+    if len(fitting) != 1:
+        return found
+    dims = (*found.axes[: fitting[0]], axis, *found.axes[fitting[0] + 1 :])
+    attrs = {**found.attrs, **(time_attrs(along) if axis == "t" else {})}
+    return replace(found, dims=dims, coords={**found.coords, axis: along}, attrs=attrs)

@@ -1,0 +1,74 @@
+"""Becker & Hickl histograms and images."""
+
+import zipfile
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sdtfile import sdtfile
+
+from photopsy.data.errors import InputError
+from photopsy.data.formats.counting import choose_histogram, counter_attrs
+from photopsy.data.formats.measurement import Measurement
+from photopsy.data.limits import check_bytes, check_complete
+
+_DECAY_CONTENTS = ("DECAY_BLOCK", "PAGE_BLOCK", "IMG_BLOCK")
+
+
+def load(path: Path, dataset: str | None) -> Measurement:
+    _check_blocks(path)
+    with sdtfile.SdtFile(path) as file:
+        blocks = {
+            str(index): _block(values, file.block_measure_info(index))
+            for index, (values, header) in enumerate(zip(file.data, file.block_headers, strict=True))
+            if sdtfile.BlockType(header.block_type).contents in _DECAY_CONTENTS
+        }
+    if not blocks:
+        raise InputError(f"{path} holds no decays, only settings, correlations or count-rate traces.")
+    return choose_histogram(path, blocks, dataset)
+
+
+def _check_blocks(path: Path) -> None:
+    """The library unpacks every block on opening, so their sizes are checked before it sees the file."""
+    with path.open("rb") as file:
+        check_complete(path, np.dtype(sdtfile.FILE_HEADER).itemsize)
+        header = np.fromfile(file, np.dtype(sdtfile.FILE_HEADER), 1)[0]
+        if header["header_valid"] != 0x5555 and header["chksum"] != 0x55AA:
+            raise InputError(f"{path} is not a Becker & Hickl .sdt file: its header is not valid.")
+        recent = sdtfile.FileRevision(header["revision"]).revision >= 15
+        layout = np.dtype(sdtfile.BLOCK_HEADER if recent else sdtfile.BLOCK_HEADER_OLD)
+        count = header["reserved1"] if header["no_of_data_blocks"] == 0x7FFF else header["no_of_data_blocks"]
+        check_complete(path, int(count) * layout.itemsize)
+        offset, total = int(header["data_block_offs"]), 0
+        for _ in range(count):
+            check_complete(path, offset + layout.itemsize)
+            file.seek(offset)
+            block = np.fromfile(file, layout, 1)[0]
+            start, size, offset = (
+                int(block[key]) for key in ("data_offs", "block_length", "next_block_offs")
+            )
+            packed = sdtfile.BlockType(block["block_type"]).compress
+            check_bytes(total + size, path)
+            check_complete(path, offset if packed else start + size)
+            if packed:
+                file.seek(start)
+                size = zipfile.ZipFile(BytesIO(file.read(offset - start))).filelist[0].file_size
+            check_bytes(total := total + size, path)
+
+
+def _block(values: np.ndarray, info: Any) -> Measurement:
+    bins = int(info.adc_re) or 65536
+    dt_ns = 1e9 * float(info.tac_r) / (float(info.tac_g) * bins) if info.tac_g else 0.0
+    rates = (0.0, 0.0)
+    if "StopInfo" in info.dtype.names:
+        rates = (float(info.StopInfo.min_sync_rate), float(info.StopInfo.max_sync_rate))
+    steady = rates[0] > 0.99 * rates[1]  # a laser that dropped out leaves no rate to trust
+    if values.ndim > 3:
+        values, dims = values.reshape(-1, *values.shape[-3:]), ("channel", "y", "x", "t")
+    elif values.ndim == 3:
+        dims = ("y", "x", "t")
+    else:
+        values = values.squeeze()
+        dims = ("channel", "t")[-values.ndim :]
+    return Measurement(values, dims, attrs=counter_attrs(dt_ns, steady * sum(rates) / 2))
