@@ -1,0 +1,38 @@
+"""Photopsy: optical biopsy, from the instrument's trigger to a decision.
+
+Names load on first use, so that importing the package is instant and pulls in no heavy library.
+"""
+
+import importlib
+from typing import Any
+
+from photopsy.data.version import VERSION
+
+__version__ = VERSION
+
+_HOMES = {
+    "PhotopsyError": "data.errors",
+    "InputError": "data.errors",
+    "DeviceError": "data.errors",
+    "SafetyError": "data.errors",
+    "StoreError": "data.errors",
+    "read": "data.formats",
+    "Study": "data.store.study",
+    "Session": "workflows.session",
+    "simulate": "workflows.simulation",
+    "emulate": "workflows.emulation",
+    "import_files": "workflows.importing",
+    "process": "workflows.analysing",
+    "demo": "workflows.demonstration",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'photopsy' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"photopsy.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,27 @@
+"""The rig file: one TOML file that describes an instrument. Each modality adds its devices' tables."""
+
+import tomllib
+from pathlib import Path
+
+from pydantic import Field
+
+from photopsy.data.errors import InputError
+from photopsy.data.options import Options
+from photopsy.data.records import Json, Sample
+
+
+class Rig(Options):
+    name: str = Field(min_length=1, description="Names this rig; its calibrations belong to the name.")
+    modality: str
+    sample: Sample | None = Field(None, description="What it images, where that is not the modality's usual.")
+    calibration_valid_h: float = Field(168, gt=0, description="How long a calibration may be used.")
+    simulated: bool = Field(False, description="Use stand-ins for the vendors' libraries.")
+    scene_port: int | None = Field(None, description="Where on loopback the emulators keep their scene.")
+    folder: Path = Field(Path(), description="Paths in the file start here: the file's own folder.")
+
+
+def read_rig_file(path: Path) -> Json:
+    try:
+        return {"folder": path.parent} | tomllib.loads(path.read_text("utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"rig file {path} cannot be read: {error}") from None

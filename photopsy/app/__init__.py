@@ -1,0 +1,1 @@
+"""The command line, the console window and the HTML reports; each action calls one workflow."""

@@ -1,0 +1,1 @@
+"""Features in, decision out: training, evaluation and model files."""

@@ -1,0 +1,1 @@
+"""Records and units, the Zarr study, and readers and writers of other formats."""

@@ -1,0 +1,1 @@
+"""One file a device: bytes and vendor calls in, arrays out."""

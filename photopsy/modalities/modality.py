@@ -1,0 +1,59 @@
+"""The record that ties a modality together, and how one is found by its entry point."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.metadata import entry_points
+from typing import Any
+
+from photopsy.acquisition.instrument import Instrument
+from photopsy.classify.classifier import Classifier, Task
+from photopsy.data.errors import InputError
+from photopsy.data.importer import Importer
+from photopsy.data.options import Options
+from photopsy.data.records import Map, Recording, Result, Sample
+from photopsy.data.views import View
+from photopsy.processing.analysis import Analysis
+from photopsy.sim.simulator import Simulator
+
+GROUP = "photopsy.modalities"
+
+
+@dataclass(frozen=True)
+class Demo:
+    """The cohort and training of `photopsy demo`, sized for two cores."""
+
+    subjects: int
+    simulation: Mapping[str, Any] = field(default_factory=dict)
+    analysis: Mapping[str, Any] = field(default_factory=dict)
+    classifier: str | None = None
+    training: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Modality:
+    name: str
+    title: str
+    sample: Sample  # what it images unless the rig or the user says otherwise
+    instrument: type[Instrument] | None
+    simulator: Simulator  # a RigSimulator where there is an instrument
+    importer: Importer
+    analysis: type[Analysis]
+    views: Callable[[Result], list[View]]  # of a result, with a model's evidence if there is any
+    measurement: Callable[[Recording], Map]  # the raw data on its physical axes, for export
+    task: Task
+    classifiers: tuple[Classifier, ...]  # the first is the default
+    demo: Demo
+    details: type[Options] = Options  # what the operator records with a capture
+    trends: Mapping[str, str] = field(default_factory=dict)  # features to plot over visits, to axis titles
+
+
+def modality_names() -> list[str]:
+    return sorted(entry_points(group=GROUP).names)
+
+
+@cache
+def load_modality(name: str) -> Modality:
+    for entry in entry_points(group=GROUP, name=name.lower()):
+        return entry.load()
+    raise InputError(f"unknown modality {name!r}; there are: {', '.join(modality_names())}")

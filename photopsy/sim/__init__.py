@@ -1,0 +1,1 @@
+"""Tissue phantoms, instrument physics, device emulators and faults."""

@@ -1,0 +1,1 @@
+"""What users do: the public Python interface."""
