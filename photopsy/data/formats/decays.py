@@ -1,0 +1,189 @@
+"""A file of decays with its instrument response, both on one clock and with time last."""
+
+import contextlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from photopsy.data.errors import InputError
+from photopsy.data.formats import Measurement, load
+from photopsy.data.formats.counting import lit
+
+
+@dataclass(frozen=True)
+class Decays:
+    """One decay `(t,)` or an image `(y, x, t)`. What neither the file nor the user said is None."""
+
+    values: np.ndarray
+    times_ns: np.ndarray
+    irf: np.ndarray | None
+    irf_times_ns: np.ndarray | None
+    period_ns: float | None
+    noise: str | None
+    pixel_um: float | None
+    saturation: float | None
+    notes: tuple[str, ...]
+
+
+def read_decays(
+    path: str | Path,
+    irf: str | Path | None = None,
+    *,
+    dataset: str | None = None,
+    irf_dataset: str | None = None,
+    channel: int | None = None,
+    axes: str | None = None,
+    dt_ns: float | None = None,
+) -> Decays:
+    """Read decays of one channel, with frames summed. Without `irf`, one stored beside them is used."""
+    path = Path(path)
+    found = load(path, dataset=dataset, axes=axes, dt_ns=dt_ns)
+    times_ns = _times(found, path)
+    notes = list(found.attrs.get("notes", ()))
+    found = _one_channel(found, path, channel, notes)
+    values = _time_last(found, path, notes)
+    response = response_times_ns = None
+    if irf is not None or irf_dataset is not None:
+        irf = path if irf is None else Path(irf)
+        reference = _load_reference(irf, irf_dataset, found, path)
+        notes += reference.attrs.get("notes", ())
+        response, response_times_ns = _response(reference, irf, found, axes, dt_ns, notes)
+        _note_other_period(reference, found, irf, notes)
+    elif found.irf is not None:
+        if found.irf.shape != times_ns.shape:
+            raise InputError(
+                f"{path} stores an IRF of shape {found.irf.shape} beside {times_ns.size} samples. "
+                "Name it with --irf-dataset, and give its time step with --dt-ns."
+            )
+        response, response_times_ns = found.irf.astype(float), times_ns
+        notes.append(f"The IRF stored in {path.name} was used.")
+    attrs = found.attrs
+    return Decays(
+        values,
+        times_ns,
+        response,
+        response_times_ns,
+        attrs.get("period_ns"),
+        attrs.get("noise"),
+        attrs.get("pixel_um"),
+        attrs.get("saturation"),
+        tuple(dict.fromkeys(notes)),
+    )
+
+
+def _times(found: Measurement, path: Path) -> np.ndarray:
+    if (times_ns := found.times_ns) is not None:
+        return times_ns
+    if "wavelength" in found.dims or found.dims in (("y", "x"), ("y", "x", "channel")):
+        raise InputError(f"{path} holds no decays: its axes are {', '.join(found.dims)}.")
+    if "t" in found.dims or found.values.ndim == 1:
+        raise InputError(f"{path} does not say its time step. Give it with --dt-ns.")
+    step = "" if "dt_ns" in found.attrs else ", and give the time step with --dt-ns"
+    raise InputError(
+        f"{path} does not say which axis of its shape {found.values.shape} is time. "
+        f"Name the axes in order, as in --axes y,x,t or --axes t,y,x{step}."
+    )
+
+
+def _one_channel(found: Measurement, path: Path, channel: int | None, notes: list[str]) -> Measurement:
+    if channel is None and "channel" in found.dims:
+        others = tuple(axis for axis, name in enumerate(found.dims) if name != "channel")
+        totals = {str(index): total for index, total in enumerate(found.values.sum(others).tolist())}
+        candidates = lit(totals) if found.attrs.get("noise") == "poisson" else list(totals)
+        if len(candidates) != 1:
+            raise InputError(
+                f"{path} has {len(totals)} channels. Choose one with --channel, from 0 to {len(totals) - 1}."
+            )
+        channel = int(candidates[0])
+        if len(totals) > 1:
+            notes.append(f"{path.name}: channel {channel} was read, since the others are nearly empty.")
+    return found if channel is None else found.with_channel(channel, path)
+
+
+def _time_last(found: Measurement, path: Path, notes: list[str]) -> np.ndarray:
+    """A view `(t,)` or `(y, x, t)`. A row of decays is an image of one line."""
+    sizes = {name: size for name, size in zip(found.axes, found.values.shape, strict=True) if size > 1}
+    values, dims = found.values.squeeze(), list(sizes)
+    if "t" not in dims:
+        raise InputError(f"{path} has only one sample in time.")
+    if "frame" in dims:
+        values = values.sum(dims.index("frame"), dtype=float)
+        dims.remove("frame")
+        notes.append(f"{path.name}: its {sizes['frame']} frames were summed.")
+    if len(dims) > 3 or {"z", "wavelength"} & set(dims):
+        raise InputError(f"{path} has the axes {', '.join(dims)}. Save one plane of it, or use fit_decays.")
+    values = np.moveaxis(values, dims.index("t"), -1)
+    if [name for name in dims if name != "t"] == ["x", "y"]:
+        values = values.swapaxes(0, 1)
+    return values[None] if values.ndim == 2 else values
+
+
+def _load_reference(irf: Path, dataset: str | None, found: Measurement, path: Path) -> Measurement:
+    """Of several detectors' responses, the one numbered as the decays' is theirs."""
+    if dataset is None and irf.suffix.casefold() == path.suffix.casefold() == ".sdt":
+        with contextlib.suppress(InputError):
+            return load(irf, dataset=found.attrs["dataset"])
+    try:
+        return load(irf, dataset=dataset)
+    except InputError as error:
+        raise InputError(str(error).replace("--dataset", "--irf-dataset")) from error
+
+
+def _response(
+    reference: Measurement,
+    irf: Path,
+    found: Measurement,
+    axes: str | None,
+    dt_ns: float | None,
+    notes: list[str],
+) -> tuple[np.ndarray, np.ndarray]:
+    """The response as one curve, and its times."""
+    if reference.irf is not None and reference.irf.ndim == 1:
+        times = {"t": reference.coords["t"]} if "t" in reference.coords else {}
+        reference = Measurement(reference.irf, ("t",), times, reference.attrs)
+    if "t" not in reference.dims:
+        if reference.values.squeeze().ndim == 1:
+            reference = Measurement(reference.values.squeeze(), ("t",), attrs=reference.attrs)
+        elif axes is not None and reference.values.ndim == len(found.dims) + ("channel" in found.attrs):
+            reference = reference.with_axes(axes, irf)
+        else:
+            raise InputError(
+                f"{irf} has shape {reference.values.shape} and no time axis. Save one IRF alone."
+            )
+    channel = found.attrs.get("channel") if "channel" in reference.dims else None
+    values = _time_last(_one_channel(reference, irf, channel, notes), irf, notes)
+    response = values.sum(tuple(range(values.ndim - 1)), dtype=float)
+    times_ns = reference.times_ns
+    if times_ns is None:
+        decay_times_ns = _times(found, irf)
+        if response.size == decay_times_ns.size and "first_sample" not in reference.attrs:
+            return response, decay_times_ns
+        if dt_ns is None:
+            raise InputError(
+                f"{irf} has {response.size} samples against the decay's {decay_times_ns.size}, and no time "
+                "step. If its step is the decay's, give that with --dt-ns; else add a column time_ns."
+            )
+        return response, _times(reference.with_time_step(dt_ns, irf), irf)
+    if reference.attrs.get("noise") == "poisson" and "dt_ns" in reference.attrs and "dt_ns" in found.attrs:
+        return _in_bins_of(found.attrs["dt_ns"], response, times_ns, reference.attrs["dt_ns"])
+    return response, times_ns
+
+
+def _in_bins_of(
+    width_ns: float, counts: np.ndarray, starts_ns: np.ndarray, own_ns: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """A histogram as the decay's bins would have counted it, since a bin's width is part of the response."""
+    if width_ns < 1.01 * own_ns:
+        return counts, starts_ns + (own_ns - width_ns) / 2
+    edges_ns = np.append(starts_ns, starts_ns[-1] + own_ns)
+    before = np.append(0, np.cumsum(counts))
+    return np.interp(starts_ns + width_ns, edges_ns, before) - before[:-1], starts_ns
+
+
+def _note_other_period(reference: Measurement, found: Measurement, irf: Path, notes: list[str]) -> None:
+    own, wanted = reference.attrs.get("period_ns"), found.attrs.get("period_ns")
+    if own and wanted and abs(own / wanted - 1) > 0.02:
+        notes.append(
+            f"{irf.name} was measured at a period of {own:.4g} ns, and the decays at {wanted:.4g} ns."
+        )
