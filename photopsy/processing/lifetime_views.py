@@ -1,0 +1,136 @@
+"""The pictures that every kind of lifetime imaging shares."""
+
+from typing import Literal
+
+import numpy as np
+
+from photopsy.data.views import CurveView, ImageView, ScatterView, Series
+
+_MARKS_NS = (0.1, 0.2, 0.5, 1, 2, 3, 5, 10, 20, 50, 100, 200, 500)
+
+
+def lifetime_limits(tau_ns: np.ndarray) -> tuple[float, float]:
+    """A scale that holds nearly all of `tau_ns`, rounded outwards so that it seldom moves between frames."""
+    known = tau_ns[np.isfinite(tau_ns)]
+    if not known.size:
+        return 0.0, 5.0
+    low, high = np.percentile(known[:: known.size // 20_000 + 1], (1, 99))
+    step = 0.5 if high > 2 else 0.1
+    return float(np.floor(low / step) * step), float((np.floor(high / step) + 1) * step)
+
+
+def _bright(intensity: np.ndarray) -> float:
+    lit = intensity[np.isfinite(intensity) & (intensity > 0)]
+    return float(np.percentile(lit, 99)) if lit.size else 1.0
+
+
+def lifetime_view(
+    title: str,
+    tau_ns: np.ndarray,
+    intensity: np.ndarray,
+    *,
+    pixel_um: tuple[float, float] | None = None,
+    limits: tuple[float, float] | None = None,
+    outline: np.ndarray | None = None,
+    probed: bool = False,
+    key: bool = False,
+) -> ImageView:
+    """Lifetime as colour and intensity as brightness, on a root scale that keeps a dark lesion legible."""
+    share = np.clip(np.nan_to_num(intensity / _bright(intensity)), 0, 1)
+    return ImageView(
+        title,
+        tau_ns,
+        "ns",
+        limits or lifetime_limits(tau_ns),
+        pixel_um=pixel_um,
+        brightness=np.cbrt(share),
+        outline=outline,
+        probed=probed,
+        key=key,
+    )
+
+
+def intensity_view(
+    title: str,
+    intensity: np.ndarray,
+    *,
+    unit: str = "",
+    pixel_um: tuple[float, float] | None = None,
+    outline: np.ndarray | None = None,
+    probed: bool = False,
+    key: bool = False,
+) -> ImageView:
+    limits = (0.0, _bright(intensity))
+    return ImageView(
+        title, intensity, unit, limits, "gray", pixel_um, outline=outline, probed=probed, key=key
+    )
+
+
+def phasor_view(
+    phasor: np.ndarray, frequency_mhz: float, *, title: str | None = None, key: bool = False
+) -> ScatterView:
+    """The density of phasors under the semicircle of single exponentials, with lifetimes marked on it."""
+    angle = np.linspace(0, np.pi, 91)
+    marks, previous = [], 1 + 0j
+    for tau_ns in _MARKS_NS:
+        point = 1 / (1 - 2e-3j * np.pi * frequency_mhz * tau_ns)
+        if abs(point - previous) > 0.1 and abs(point) > 0.1:  # labels need room
+            marks.append((point.real, point.imag, f"{tau_ns:g} ns"))
+            previous = point
+    return ScatterView(
+        f"{title or 'Phasors'} at {frequency_mhz:.3g} MHz",
+        phasor.real,
+        phasor.imag,
+        "g",
+        "s",
+        (-0.05, 1.1),
+        (-0.05, 0.65),
+        guides=(Series("", (1 + np.cos(angle)) / 2, np.sin(angle) / 2, "guide"),),
+        marks=tuple(marks),
+        key=key,
+    )
+
+
+def decay_view(
+    title: str,
+    times_ns: np.ndarray,
+    decay: np.ndarray,
+    fitted: np.ndarray | None = None,
+    *,
+    irf: np.ndarray | None = None,
+    irf_times_ns: np.ndarray | None = None,
+    noise: Literal["gaussian", "poisson"] = "gaussian",
+    unit: str = "",
+    log_y: bool | None = None,
+    key: bool = False,
+) -> CurveView:
+    """A decay, its fit and the IRF, over residuals: in standard deviations for counts, else in `unit`."""
+    order = np.argsort(times_ns, kind="stable")
+    times, measured = np.asarray(times_ns)[order], np.asarray(decay, float)[order]
+    positive = measured[np.isfinite(measured) & (measured > 0)]
+    peak = positive.max() if positive.size else 1.0
+    series, residuals = [Series("measured", times, measured, "points")], None
+    if fitted is not None and np.isfinite(fitted).any():
+        model = np.asarray(fitted, float)[order]
+        series.append(Series("fit", times, model))
+        if noise == "poisson":
+            residuals = Series("residual (σ)", times, (measured - model) / np.sqrt(model.clip(0.1)), "points")
+        else:
+            residuals = Series("residual", times, measured - model, "points")
+    if irf is not None:
+        irf_times = np.asarray(times_ns if irf_times_ns is None else irf_times_ns)
+        by_time = np.argsort(irf_times, kind="stable")
+        series.append(Series("IRF", irf_times[by_time], irf[by_time] * (peak / irf.max()), "guide"))
+    log_y = bool(positive.size) and (noise == "poisson" if log_y is None else log_y)
+    unit = unit or ("counts" if noise == "poisson" else "")
+    return CurveView(
+        title,
+        tuple(series),
+        "Time (ns)",
+        f"Signal ({unit})" if unit else "Signal",
+        log_y,
+        x_limits=(float(times[0]), float(times[-1])) if times[-1] > times[0] else None,
+        y_limits=(max(positive.min() / 2, peak * 1e-5), peak * 2) if log_y else None,
+        residuals=residuals,
+        key=key,
+    )
