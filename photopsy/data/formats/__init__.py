@@ -36,6 +36,9 @@ READERS = {
     ".dat": "text",
     ".asc": "text",
     ".xlsx": "text",
+    "/": "davis",
+    ".set": "davis",
+    ".im7": "davis",
 }
 
 

@@ -1,0 +1,187 @@
+"""Gated stacks as LaVision's DaVis saves them: a folder of numbered images, and a `.set` file beside it."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from photopsy.data.errors import InputError, require
+from photopsy.data.formats import read_array
+from photopsy.data.formats.measurement import Measurement
+from photopsy.data.limits import MAX_TABLE_BYTES, check_bytes, check_size
+
+IMAGE_SUFFIXES = (".tif", ".tiff", ".im7")
+MAX_GATES = 10_000
+_ENTRY = re.compile(r'^\s*(\w+)\s*=\s*"?(.*?)"?\s*;\s*$', re.MULTILINE)
+_NUMBERED = re.compile(r"(.*?)(\d+)(\D*)")
+_NS_PER_UNIT = {"ps": 1e-3, "ns": 1.0}
+_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
+
+
+@dataclass(frozen=True)
+class SetFile:
+    """What a `.set` file says of its stack. `facts` may hold period_ns, gate_ps, mcp_volts, exposure_ms."""
+
+    delays_ns: np.ndarray | None = None
+    facts: dict[str, float] = field(default_factory=dict)
+    taken: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Gates:
+    """A stack's image files in the order of taking. A file that should be there is listed, there or not."""
+
+    files: tuple[Path, ...]
+    set_file: SetFile
+
+    @property
+    def missing(self) -> list[int]:
+        return [index for index, file in enumerate(self.files) if not file.exists()]
+
+    def images(self, skip: Sequence[int] = ()) -> Iterator[np.ndarray]:
+        """Each gate in turn, until one is missing or unlike the first."""
+        first = None
+        for index, file in enumerate(self.files):
+            if index in skip:
+                continue
+            if not file.exists():
+                raise InputError(
+                    f"{file} is missing: it is gate {index} (from 0) of {len(self.files)}, of which "
+                    f"{len(self.missing)} in all are not there. Copy the whole stack again."
+                )
+            image = read_array(file)
+            if image.ndim != 2:
+                raise InputError(f"{file} is not one grey image: its shape is {image.shape}.")
+            first = first or (file.name, _described(image))
+            if _described(image) != first[1]:
+                raise InputError(
+                    f"{file} is {_described(image)}, but {first[0]} is {first[1]}: the gates of a stack "
+                    "must be of one size and type."
+                )
+            yield image
+
+
+def load(path: Path, dataset: str | None) -> Measurement:
+    if path.is_file() and path.suffix.casefold() == ".im7":
+        values = np.squeeze([frame.images[0] for frame in require("lvpyio", "lvpyio").read_buffer(str(path))])
+        return Measurement(values, ("t", "y", "x")[-values.ndim :])
+    gates = find_gates(path)
+    for index, image in enumerate(gates.images()):
+        if index == 0:
+            check_size((len(gates.files), *image.shape), image.dtype, path)
+            values = np.empty((len(gates.files), *image.shape), image.dtype)
+        values[index] = image
+    delays_ns = gates.set_file.delays_ns
+    attrs: dict[str, Any] = dict(gates.set_file.facts)
+    if delays_ns is not None and np.ptp(steps := np.diff(delays_ns)) < 1e-9 and steps[0] > 0:
+        attrs["dt_ns"] = round(float(steps[0]), 9)
+    return Measurement(values, ("t", "y", "x"), {} if delays_ns is None else {"t": delays_ns}, attrs)
+
+
+def find_gates(path: Path) -> Gates:
+    """The stack that a folder, or the `.set` file beside it, stands for."""
+    folder = (path if path.is_dir() else path.with_suffix("")).resolve()
+    if not folder.is_dir():
+        raise InputError(f"{path} has no folder {folder.name} of gate images beside it.")
+    files = image_files(folder)
+    if not files:
+        raise InputError(f"{folder} holds no gate images ({', '.join(IMAGE_SUFFIXES)}).")
+    return gates_of(files, set_file_of(folder) if path.is_dir() else read_set_file(path))
+
+
+def image_files(folder: Path) -> list[Path]:
+    """A folder's gate images: DaVis's own where it has exported TIFF copies beside them."""
+    files = [f for f in folder.iterdir() if f.suffix.casefold() in IMAGE_SUFFIXES and f.name[0] != "."]
+    return [file for file in files if file.suffix.casefold() == ".im7"] or files
+
+
+def gates_of(files: Sequence[Path], set_file: SetFile) -> Gates:
+    """Order `files` by the last number in their names, and fill in the names of any that are missing."""
+    series: dict[tuple[str, str], dict[int, Path]] = {}
+    for file in files:
+        if match := _NUMBERED.fullmatch(file.stem):
+            numbered = series.setdefault((match[1].casefold(), match[3].casefold()), {})
+            if (twin := numbered.setdefault(int(match[2]), file)) != file:
+                raise InputError(f"{twin} and {file} have the same gate number. Remove one.")
+    folder = files[0].parent
+    # A lone image beside a series is a white-light picture or a dark frame.
+    runs = [run for run in series.values() if len(run) > 1] or list(series.values())
+    if len(runs) != 1:
+        found = ", ".join(sorted(run[min(run)].name for run in runs)[:5]) or "none"
+        raise InputError(f"{folder} must hold one numbered series of images. Series start with: {found}.")
+    numbers = sorted(runs[0])
+    step = int(np.gcd.reduce(np.diff(numbers))) or 1
+    first, count = numbers[0], (numbers[-1] - numbers[0]) // step + 1
+    if count > MAX_GATES:
+        raise InputError(f"{folder}: images numbered {first} to {numbers[-1]} are past {MAX_GATES} gates.")
+    if set_file.delays_ns is not None:
+        stated = len(set_file.delays_ns)
+        if count > stated:
+            raise InputError(f"{folder} holds images for {count} gates, but its .set file lists {stated}.")
+        if count < stated:
+            # DaVis counts from 0 or from 1, so an absent first gate shows only as an absent last one.
+            first, step, count = (0 if first == 0 else 1 if numbers[-1] <= stated else first), 1, stated
+    model = runs[0][numbers[0]]
+    prefix, digits, suffix = _NUMBERED.findall(model.stem)[0]
+    wanted = range(first, first + count * step, step)
+    names = [runs[0].get(n, model.with_stem(f"{prefix}{n:0{len(digits)}}{suffix}")) for n in wanted]
+    return Gates(tuple(names), set_file)
+
+
+def set_file_of(path: Path) -> SetFile:
+    """The settings saved beside a stack's folder or file, under the same name; empty if there are none."""
+    name = (path.name if path.is_dir() else path.stem).casefold() + ".set"
+    found = [file for file in path.resolve().parent.iterdir() if file.name.casefold() == name]
+    return read_set_file(found[0]) if found else SetFile()
+
+
+def read_set_file(path: Path) -> SetFile:
+    check_bytes(path.stat().st_size, path, MAX_TABLE_BYTES)
+    entries = {key.casefold(): value for key, value in _ENTRY.findall(path.read_text("latin-1"))}
+
+    def number(key: str) -> float:
+        with suppress(KeyError, ValueError):
+            if np.isfinite(value := float(entries[key.casefold()])):
+                return value
+        raise InputError(f"{path} gives no number for {key}: it is damaged or cut short.")
+
+    facts = {}
+    if "hriprf" in entries and number("hriPRF") > 0:
+        facts["period_ns"] = 1e3 / number("hriPRF")
+    if "hrimode" in entries and 2 <= number("HRIMode") <= 10:
+        facts["gate_ps"] = 100 * number("HRIMode")
+    if "hrigain" in entries:
+        facts["mcp_volts"] = number("HRIGain")
+    if exposure := re.search(r"Exposure:\s*(\d+\.?\d*)\s*ms", entries.get("asd_devicesettings", "")):
+        facts["exposure_ms"] = float(exposure[1])
+
+    delays_ns = None
+    if "asd_start" in entries:
+        unit = entries.get("asd_deviceunit", "").strip("[] ").casefold()
+        if unit not in _NS_PER_UNIT:
+            raise InputError(f"{path} is not a scan of delays: its ASD_DeviceUnit is {unit!r}, not ps or ns.")
+        steps, cycles = number("ASD_NSteps"), number("ASD_NCycles") if "asd_ncycles" in entries else 1
+        if not (steps >= 2 and cycles >= 1 and steps * cycles <= MAX_GATES and number("ASD_Incr")):
+            raise InputError(f"{path} does not describe a scan of 2 to {MAX_GATES} different delays.")
+        scan = number("ASD_Start") + number("ASD_Incr") * np.arange(int(steps))
+        delays_ns = np.tile(np.round(scan * _NS_PER_UNIT[unit], 9), int(cycles))
+    return SetFile(delays_ns, facts, _local_time(entries.get("settime", "")))
+
+
+def _local_time(text: str) -> datetime | None:
+    """DaVis writes English month names whatever the computer's language, and no time zone."""
+    with suppress(ValueError):
+        _, month, day, clock, year = text.casefold().split()
+        return datetime.fromisoformat(
+            f"{year}-{_MONTHS.index(month) + 1:02}-{int(day):02}T{clock}"
+        ).astimezone()
+    return None
+
+
+def _described(image: np.ndarray) -> str:
+    return f"{image.shape[0]} × {image.shape[1]} pixels of {image.dtype.name}"

@@ -1,0 +1,1 @@
+"""Excised cervical tissue before a gated, intensified camera."""
