@@ -1,0 +1,143 @@
+"""Command and reply over a serial line, with a deadline on every wait."""
+
+import re
+import threading
+import time
+from contextlib import suppress
+
+import serial
+from pydantic import Field
+
+from photopsy.data.errors import DeviceError
+from photopsy.data.options import Options
+
+_LONGEST_REPLY = 65_536
+
+
+class SerialPort(Options):
+    port: str = Field(min_length=1, description="COM3, /dev/ttyUSB0 or socket://host:port.")
+    baud: int = Field(9600, gt=0, description="As set on the device.")
+    timeout_s: float = Field(2.0, gt=0, le=60, description="How long to wait for a reply.")
+
+
+class SerialLink:
+    """The line to one device. It opens on first use, and again after the cable was pulled.
+
+    `probe` is a harmless command and a pattern that only its reply matches. After an exchange that did not
+    finish, everything up to that reply is discarded, so a late reply never answers a later question.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        settings: SerialPort,
+        *,
+        probe: tuple[str, str],
+        ending: str = "\r",
+        echo: bool = True,
+        rtscts: bool = False,
+    ) -> None:
+        self.name = name
+        self._settings = settings
+        self._probe = probe
+        self._ending = ending
+        self._echo = echo
+        self._rtscts = rtscts
+        self._port: serial.SerialBase | None = None
+        self._in_step = False
+        self._lock = threading.RLock()
+
+    def ask(self, command: str, until: str, timeout_s: float | None = None) -> str:
+        """Send `command`; return what follows its echo, up to the end of the pattern `until`."""
+        with self._lock:
+            if not self._in_step:
+                self._resynchronise()
+            self._in_step = False  # stays so if anything, Ctrl-C too, cuts the exchange short
+            echo = re.escape(command) if self._echo else r"\A"
+            reply = self._exchange(command, f"{echo}(.*?(?:{until}))", timeout_s)[1]
+            self._in_step = True
+            return reply
+
+    def send(self, command: str) -> None:
+        """Send a command that has no reply."""
+        with self._lock:
+            if not self._in_step:
+                self._resynchronise()
+            self._exchange(command, "", None)
+            self._in_step = not self._echo
+
+    def unexpected(self, command: str, reply: str) -> DeviceError:
+        """The error for a reply that makes no sense. The next exchange resynchronises first."""
+        self._in_step = False
+        return DeviceError(f"{self.name}: answered {command!r} with {reply.strip()[:80]!r}")
+
+    def close(self) -> None:
+        with self._lock:
+            port, self._port, self._in_step = self._port, None, False
+            if port is not None:
+                with suppress(OSError):  # an unplugged adapter cannot be closed, and need not be
+                    port.close()
+
+    def _resynchronise(self) -> None:
+        self._open()
+        command, pattern = self._probe
+        try:
+            self._exchange(command, pattern, None)
+        except DeviceError:
+            # Stray bytes in the device's buffer spoil the first command after a cable is plugged in.
+            if not self._echo:
+                self.close()  # with no echo, two replies to the probe could not be told from an answer
+            try:
+                self._exchange(command, pattern, None)
+            except DeviceError:
+                self.close()
+                raise
+
+    def _open(self) -> serial.SerialBase:
+        if self._port is None:
+            settings = self._settings
+            try:
+                self._port = serial.serial_for_url(
+                    settings.port,
+                    settings.baud,
+                    timeout=0,
+                    write_timeout=settings.timeout_s,
+                    rtscts=self._rtscts,
+                    exclusive=True,
+                )
+            except (OSError, ValueError) as error:
+                raise DeviceError(
+                    f"{self.name}: {settings.port} cannot be opened ({error}). "
+                    "Check the cable, and the port in the rig file"
+                ) from None
+        return self._port
+
+    def _exchange(self, command: str, pattern: str, timeout_s: float | None) -> re.Match[str]:
+        port = self._open()
+        timeout_s = timeout_s or self._settings.timeout_s
+        received = ""
+        try:
+            port.reset_input_buffer()
+            port.write((command + self._ending).encode("ascii"))
+            deadline = time.monotonic() + timeout_s
+            while not (match := re.search(pattern, received, re.DOTALL)):
+                overdue = time.monotonic() > deadline  # before the read, so a busy computer is not blamed
+                part = port.read(4096)
+                received += part.decode("latin-1")
+                if len(received) > _LONGEST_REPLY or (overdue and not part):
+                    break
+                if not part:
+                    time.sleep(0.001)
+                elif overdue:
+                    match = re.search(pattern, received, re.DOTALL)
+                    break
+        except OSError as error:
+            self.close()
+            raise DeviceError(f"{self.name}: the connection was lost ({error}). Check the cable") from None
+        if match:
+            return match
+        if received.strip():
+            raise self.unexpected(command, received)
+        raise DeviceError(
+            f"{self.name}: no reply to {command!r} within {timeout_s:g} s. Check power, cable and baud rate"
+        )

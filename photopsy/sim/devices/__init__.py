@@ -1,0 +1,1 @@
+"""Emulators that sit behind the transport, one file a device."""
