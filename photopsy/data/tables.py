@@ -73,7 +73,10 @@ class Table:
     def numbers(self, column: str, *, allow_missing: bool = False) -> np.ndarray:
         """A column as finite floats. With `allow_missing`, an empty or n/a cell is NaN."""
         cells = [unicodedata.normalize("NFKC", cell) for cell in self.text(column)]
-        marks = decimal_marks(cells) or self._decimal_marks
+        marks = decimal_marks(cells)
+        if not marks:
+            is_plain = self.separator in ("", ",") and not any("," in cell for cell in cells)
+            marks = {"."} if is_plain else self._decimal_marks
         values = np.empty(len(cells))
         for row, cell in enumerate(cells):
             if cell.isdecimal():
@@ -110,8 +113,6 @@ class Table:
     @cached_property
     def _decimal_marks(self) -> set[str]:
         """The marks possible in a column that proves none itself."""
-        if self.separator in ("", ","):
-            return {"."}
         proven = decimal_marks(cell for row in self.rows for cell in row)
         # Semicolons come from places where 1.234 may be a thousand and more.
         if not proven and self.separator != ";" and not any("," in cell for row in self.rows for cell in row):

@@ -45,18 +45,23 @@ def load(path: Path, dataset: str | None) -> Measurement:
 
 
 def _check_whole(file: tifffile.TiffFile, path: Path) -> None:
-    """The library reads a stack that is cut short as one of fewer pages."""
+    """The library reads a stack that is cut short as one of fewer pages, or with no metadata."""
     first = file.pages.first
     check_size(first.shape, first.dtype, path)
+    if _number_at(file, first.offset, file.tiff.tagnoformat) > len(first.tags):
+        raise InputError(f"{path} is damaged or cut short: some of its metadata is missing.")
     position = file.pages.next_page_offset or 0
     check_complete(path, position + file.tiff.offsetsize)
-    file.filehandle.seek(position)
-    (following,) = struct.unpack(file.tiff.offsetformat, file.filehandle.read(file.tiff.offsetsize))
-    if following:
+    if following := _number_at(file, position, file.tiff.offsetformat):
         check_complete(path, following + file.tiff.tagnosize + file.tiff.tagsize)
         raise InputError(f"{path} is damaged or cut short after page {len(file.pages)}.")
     last = file.pages[-1]
     check_complete(path, int(np.add(last.dataoffsets, last.databytecounts).max()))
+
+
+def _number_at(file: tifffile.TiffFile, position: int, form: str) -> int:
+    file.filehandle.seek(position)
+    return struct.unpack(form, file.filehandle.read(struct.calcsize(form)))[0]
 
 
 def _ome_attrs(file: tifffile.TiffFile, index: int, axes: str) -> dict[str, Any]:
