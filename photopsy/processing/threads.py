@@ -9,11 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numba
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Everything but the assumption that no value is NaN or infinite, which would defeat validity checks.
 FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
+_ARITHMETIC: dict[str, Any] = {"fastmath": FAST_MATH, "error_model": "numpy"}
 WORKERS: int = numba.config.NUMBA_NUM_THREADS
 
 
@@ -24,13 +26,23 @@ def _new_pool() -> ThreadPoolExecutor:
 _pools = {os.getpid(): _new_pool()}
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """Compile `function` on first use. Keep it in one file with its callees: the cache watches only that."""
-    options: dict[str, Any] = {"nogil": True, "fastmath": FAST_MATH, "error_model": "numpy"}
+    options |= {"nogil": True, "no_cfunc_wrapper": True, **_ARITHMETIC}
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # a read-only installation has no folder for the cache
         return numba.njit(**options)(function)
+
+
+def bare_kernel(function: Function) -> Function:
+    """A kernel that allocates nothing, and so need not count references to its arrays."""
+    return kernel(function, _nrt=False)
+
+
+def inlined(function: Function) -> Function:
+    """A callee that allocates nothing, compiled into each kernel that calls it."""
+    return register_jitable(forceinline=True, no_cfunc_wrapper=True, _nrt=False, **_ARITHMETIC)(function)
 
 
 def in_parallel(work: Callable[[int, int], object], count: int, *, block: int) -> None:

@@ -1,0 +1,254 @@
+"""Decays of any type and layout, taken through the solver a block at a time on every core."""
+
+import itertools
+import math
+import threading
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from photopsy.data.errors import InputError
+from photopsy.processing.lifetime.model import Floats
+from photopsy.processing.lifetime.packs import WIDTH, at, larger, load, padded, scratch, store, total, zeros
+from photopsy.processing.lifetime.result import Map, Reason
+from photopsy.processing.lifetime.solver import FIT, LARGEST_RELATIVE_ERROR, WORK_ROWS, Noise, advance
+from photopsy.processing.lifetime.tables import Tables, aligned
+from photopsy.processing.threads import WORKERS, bare_kernel, in_parallel
+
+_BLOCK_SAMPLES = 2**17
+_WORTH_PROJECTING = 32  # decays
+_OK, _EMPTY, _NOT_FINITE, _SATURATED, _TOO_DIM = (int(reason) for reason in list(Reason)[:5])
+
+
+class Rows:
+    """An array's decays as numbered rows, in the order in which they lie in memory, without a copy."""
+
+    def __init__(self, decays: NDArray[Any]) -> None:
+        self._axes = sorted(range(decays.ndim - 1), key=lambda axis: -abs(decays.strides[axis]))
+        self._array = decays.transpose(*self._axes, -1)
+        self._shape = self._array.shape[:-1]
+        self.count = math.prod(self._shape)
+        long = [pair for pair in zip(self._shape, self._array.strides, strict=False) if pair[0] > 1]
+        if all(outer[1] == inner[0] * inner[1] for outer, inner in itertools.pairwise(long)):
+            self._array = self._array.reshape(self.count, decays.shape[-1])
+
+    def __getitem__(self, rows: slice) -> NDArray[Any]:
+        if self._array.ndim == 2:
+            return self._array[rows]
+        return self._array[np.unravel_index(np.arange(*rows.indices(self.count)), self._shape)]
+
+    def restore(self, values: NDArray[Any]) -> NDArray[Any]:
+        """One value, or one row of values, a decay: back in the shape that the decays came in."""
+        order = [*np.argsort(self._axes), *range(len(self._axes), len(self._axes) + values.ndim - 1)]
+        return values.reshape(self._shape + values.shape[1:]).transpose(order)
+
+
+class Limits(NamedTuple):
+    """A decay is saturated from `saturation` up; below `lowest` it cannot be counts."""
+
+    lowest: float
+    saturation: float
+    offset: float  # a fixed offset, or 0
+
+
+class Answers(NamedTuple):
+    """The fields of `DecayFit`, in its order, one row a decay."""
+
+    by_component: Map
+    by_decay: Map
+    resolved: NDArray[np.bool_]
+    reason: NDArray[np.uint8]
+
+
+@bare_kernel
+def _screen(decays: Floats, constant: Floats, limits: Limits, fits: Any) -> bool:
+    """Set aside decays that cannot be fitted, and remove a fixed offset. False if counts are negative."""
+    size, plausible = len(constant), True
+    for index in range(len(fits)):
+        fit, row = fits[index], at(decays, index * size)
+        raw = energy = above = below = zeros()
+        for p in range(size // WIDTH):
+            values, present = load(row, p * WIDTH), load(constant, p * WIDTH)
+            raw = raw + values * values
+            above = larger(above, (values - limits.saturation) * present)
+            below = larger(below, (limits.lowest - values) * present)
+            values = values - limits.offset * present
+            energy = energy + values * values
+            store(row, p * WIDTH, values)
+        fit.energy, fit.components, fit.reason = total(energy), -1, _TOO_DIM
+        fit.hidden_error[0] = fit.hidden_error[1] = 0.0
+        if not fit.energy < math.inf:
+            fit.reason = _NOT_FINITE
+        elif total(above) > 0:
+            fit.reason = _SATURATED
+        elif total(raw) == 0:
+            fit.reason = _EMPTY
+        else:
+            fit.components = 0
+            plausible &= total(below) == 0
+    return plausible
+
+
+@bare_kernel
+def _multiply(left: Floats, right: Floats, out: Floats) -> None:
+    """A matrix product on this thread alone, eight rows at a time. `left` may have spare columns."""
+    stride, size = left.shape[1], right.shape[1]
+    sums = scratch(64)
+    for first in range(0, len(out), 8):
+        rows = at(left, first * stride)
+        for p in range(size // WIDTH):
+            for i in range(8):
+                store(sums, i * WIDTH, zeros())
+            for t in range(len(right)):
+                pack = load(right, t * size + p * WIDTH)
+                for i in range(8):
+                    store(sums, i * WIDTH, load(sums, i * WIDTH) + rows[i * stride + t] * pack)
+            for i in range(8):
+                store(out, (first + i) * size + p * WIDTH, load(sums, i * WIDTH))
+
+
+@bare_kernel
+def _prepare(
+    summaries: Floats, likeness: Floats, lowest: float, highest: float, whole: bool, fits: Any
+) -> None:
+    """Start each fit from the lifetime most like it. With `whole`, the misfit counts what a summary omits."""
+    size, guesses = summaries.shape[1], likeness.shape[1]
+    for index in range(len(fits)):
+        fit, best, most, inside = fits[index], 0, -math.inf, zeros()
+        for guess in range(guesses):
+            value = likeness[index, guess]
+            best, most = guess if value > most else best, max(value, most)
+        for p in range(size // WIDTH):
+            values = load(summaries, index * size + p * WIDTH)
+            inside = inside + values * values
+        fit.log_tau[0] = lowest + (best + 0.5) / guesses * (highest - lowest)
+        fit.outside = fit.energy - total(inside) if whole else 0.0
+
+
+@bare_kernel
+def _report(fits: Any, noise: Noise, offset: float, first: int, answers: Answers) -> None:
+    parts, means = answers.by_component, answers.by_decay
+    wanted = parts.shape[2]
+    tau = scratch(3)
+    for index in range(len(fits)):
+        fit, row = fits[index], first + index
+        n = fit.components
+        answers.reason[row], answers.resolved[row] = fit.reason, False
+        if fit.reason != _OK:
+            for field in range(len(means)):
+                means[field, row] = math.nan
+            for field in range(len(parts)):
+                for i in range(wanted):
+                    parts[field, row, i] = math.nan
+            continue
+        intensity = moment = amplitude = 0.0
+        resolved = n == wanted and fit.significant != 0
+        for i in range(n):
+            tau[i] = math.exp(fit.log_tau[i])
+            intensity += fit.intensity[i]
+            moment += fit.intensity[i] * tau[i]
+            amplitude += fit.intensity[i] / tau[i]
+            error = fit.relative_error[i]
+            resolved &= error < LARGEST_RELATIVE_ERROR
+            if i:
+                resolved &= fit.log_tau[i] - fit.log_tau[i - 1] > 1.5 * (error + fit.relative_error[i - 1])
+        for i in range(wanted):  # the longest component found fills the places left
+            j = min(i, n - 1)
+            share = fit.intensity[j] / (wanted - j if j == n - 1 else 1)
+            parts[0, row, i], parts[1, row, i] = tau[j], tau[j] * fit.relative_error[j]
+            parts[2, row, i], parts[3, row, i] = share / tau[j], share / tau[j] / amplitude
+            parts[4, row, i] = share / intensity
+        for kind in range(2):
+            mean = intensity / amplitude if kind else moment / intensity
+            means[2 * kind, row] = mean
+            means[2 * kind + 1, row] = mean * max(fit.mean_error[kind], fit.hidden_error[kind])
+        means[4, row], means[5, row] = intensity, fit.offset + offset
+        means[6, row] = fit.misfit / (noise.samples - 2 * n - noise.free_offset)
+        answers.resolved[row] = resolved
+
+
+class _Solver:
+    """One thread's memory, and the way of a block through the kernels."""
+
+    def __init__(self, tables: Tables, noise: Noise, limits: Limits, count: int, block: int) -> None:
+        self.tables, self.noise, self.limits = tables, noise, limits
+        if noise.gain:
+            self.summary = tables.grouped
+        else:
+            self.summary = tables.projected if count >= _WORTH_PROJECTING else tables.unreduced
+        size = len(self.summary.space.constant)
+        widths = len(tables.full.constant), size, size if noise.gain else 0, self.summary.guesses.shape[1]
+        self.arrays = [aligned(block, width) for width in widths]
+        self.work, self.fits = aligned(WORK_ROWS * max(widths)), np.zeros(block, FIT)
+
+    def solve(self, given: NDArray[Any], components: int) -> NDArray[Any]:
+        full, noise, (space, matrix, guesses) = self.tables.full, self.noise, self.summary
+        decays, summaries, curves, likeness = (array[: padded(len(given))] for array in self.arrays)
+        fits = self.fits[: len(given)]
+        if abs(given.strides[1]) > abs(
+            given.strides[0]
+        ):  # time first: gather in runs, then turn in the cache
+            given = given.copy(order="K")
+        decays[: len(given), : given.shape[1]] = given
+        if not _screen(decays, full.constant, self.limits, fits):
+            raise InputError(
+                "The decays hold negative values, so they are not counts. "
+                'Use noise="gaussian", or give read_noise if a dark level was subtracted.'
+            )
+        if matrix is None:
+            summaries = decays
+        else:
+            _multiply(decays, matrix, summaries)
+        _multiply(summaries, guesses, likeness)
+        _prepare(summaries, likeness, space.lowest, space.highest, not noise.gain, fits)
+        for n in range(1, components + 1):
+            advance((0,) * n, space, noise, summaries, fits, curves, False, self.work)
+        if noise.gain:
+            for n in range(1, components + 1):
+                advance((0,) * n, full, noise, decays, fits, curves, True, self.work)
+        return fits
+
+
+def fit_rows(
+    rows: Rows, used: NDArray[np.bool_], tables: Tables, noise: Noise, limits: Limits, components: int
+) -> Answers:
+    """Fit the `used` samples of every row."""
+    size = min(_BLOCK_SAMPLES // tables.samples, 1024, max(-(-rows.count // WORKERS), 256), rows.count)
+    block = padded(size) | 8  # an odd multiple of 8: strides of a power of two thrash the cache
+    where = np.flatnonzero(used)
+    columns = slice(where[0], where[-1] + 1) if where[-1] - where[0] < len(where) else where
+    answers = Answers(
+        np.empty((5, rows.count, components), np.float32),
+        np.empty((7, rows.count), np.float32),
+        np.empty(rows.count, bool),
+        np.empty(rows.count, np.uint8),
+    )
+    own = threading.local()
+
+    def fit_block(start: int, stop: int) -> None:
+        if not hasattr(own, "solver"):
+            own.solver = _Solver(tables, noise, limits, rows.count, block)
+        fits = own.solver.solve(rows[start:stop][:, columns], components)
+        _report(fits, noise, limits.offset, start, answers)
+
+    in_parallel(fit_block, rows.count, block=block)
+    return answers
+
+
+def best_misfits(decays: Floats, tables: Tables, noise: Noise, offset: float, components: int) -> Floats:
+    """For a few decays, the least sum of squares or Poisson deviance, be the fit valid or not."""
+    solver = _Solver(tables, noise, Limits(-1e300, 1e300, offset), len(decays), padded(len(decays)))
+    fits = solver.solve(decays, components)
+    misfits = fits["misfit"]
+    if noise.gain:  # chi-square is weighted by the model, so it cannot compare models
+        present = np.arange(3) < fits["components"][:, None]
+        log_tau = np.where(present, fits["log_tau"], tables.full.lowest)
+        shapes = tables.model.curves(np.exp(log_tau).ravel(), tables.shift_ns, tables.binning)
+        curves = np.einsum("dk,dkt->dt", fits["intensity"] * present, shapes.reshape(len(decays), 3, -1))
+        residuals = (decays - offset - curves - fits["offset"][:, None]) / noise.gain
+        means = (noise.gain * (curves + fits["offset"][:, None]) + noise.base) / noise.gain**2
+        means = np.maximum(np.abs(means), 1 / noise.samples)
+        counts = np.maximum(means + residuals, 1e-30)
+        misfits = 2 * (counts * np.log(counts / means) - counts + means).sum(axis=1)
+    return np.where(fits["components"] > 0, misfits, np.inf)

@@ -1,0 +1,177 @@
+"""The curve that one exponential gives at each sample: convolved in continuous time, then sampled."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from photopsy.data.errors import InputError
+from photopsy.processing.threads import kernel
+
+Floats = NDArray[np.float64]
+
+_OVERSAMPLING = 16
+_MOST_FINE_STEPS = 2**16
+_MARGIN = 6  # samples that carry the spline past each end of the IRF
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    """An IRF of unit area on a fine, even grid."""
+
+    values: Floats
+    start_ns: float
+    step_ns: float
+    measured_step_ns: float
+    peak_ns: float
+    width_ns: float
+
+
+def typical_step_ns(times_ns: Floats) -> float:
+    """The spacing of the denser samples."""
+    steps = np.sort(np.diff(np.unique(times_ns)))
+    return float(steps[len(steps) // 4])
+
+
+def _merge_close(times_ns: Floats, values: Floats) -> tuple[Floats, Floats]:
+    """Average samples at almost one time, between which a spline would magnify the noise."""
+    gaps = np.diff(times_ns)
+    nearby = np.lib.stride_tricks.sliding_window_view(np.pad(gaps, 2, mode="reflect"), 5)
+    groups = np.r_[0, np.cumsum(gaps > 0.25 * np.sort(nearby)[:, -2])]
+    counts = np.bincount(groups)
+    return np.bincount(groups, times_ns) / counts, np.bincount(groups, values) / counts
+
+
+def interpolate_response(irf: Floats, times_ns: Floats, period_ns: float | None) -> Response:
+    """Pass a quintic spline through the IRF as measured, with its ringing and negative values."""
+    from scipy.interpolate import make_interp_spline  # slow to import, and tail fits do without it
+
+    order = np.argsort(times_ns, kind="stable")
+    times_ns, irf = _merge_close(times_ns[order], irf[order])
+    if len(irf) < 2:
+        raise InputError("The IRF needs samples at two or more different times.")
+    step_ns = typical_step_ns(times_ns)
+    if (irf.sum() < 0 and -irf.min() > irf.max()) or irf.max() <= 0:
+        raise InputError("The IRF is empty or points downwards. Remove its baseline, or invert it.")
+    peak_ns = times_ns[irf.argmax()]
+    if period_ns is not None:  # one period holds all of it
+        first_ns = max(times_ns[0], min(peak_ns - period_ns / 4, times_ns[-1] + step_ns - period_ns))
+        kept = (times_ns > first_ns - step_ns / 2) & (times_ns < first_ns + period_ns - step_ns / 2)
+        times_ns, irf = times_ns[kept], irf[kept]
+        if len(irf) < 2:
+            raise InputError(f"period_ns is {period_ns:g}, no longer than the IRF's step. Check its unit.")
+    bright = times_ns[irf >= irf.max() / 2]
+    width_ns = bright[-1] - bright[0] + step_ns
+
+    margin_ns = np.arange(1, _MARGIN + 1)
+    before_ns = times_ns[0] - (times_ns[1] - times_ns[0]) * margin_ns[::-1]
+    after_ns = times_ns[-1] + (times_ns[-1] - times_ns[-2]) * margin_ns
+    start_ns, stop_ns = before_ns[0], after_ns[-1]
+    knots_ns, values = np.r_[before_ns, times_ns, after_ns], np.pad(irf, _MARGIN)
+    if period_ns is not None and times_ns[0] + period_ns - times_ns[-1] < 2.5 * step_ns:
+        # The record closes on itself, and the pulse may lie across its ends.
+        start_ns, stop_ns = times_ns[0], times_ns[0] + period_ns
+        turns, sample = np.divmod(np.arange(-_MARGIN, len(irf) + _MARGIN), len(irf))
+        knots_ns, values = times_ns[sample] + turns * period_ns, irf[sample]
+    elif period_ns is not None and (excess_ns := stop_ns - start_ns - period_ns) > 0:
+        start_ns += excess_ns * (times_ns[0] - start_ns) / (times_ns[0] - start_ns + stop_ns - times_ns[-1])
+        stop_ns = start_ns + period_ns
+
+    steps = round((stop_ns - start_ns) / step_ns)
+    steps = max(min(steps * _OVERSAMPLING, _MOST_FINE_STEPS), min(steps, 16 * len(irf)))
+    fine_step_ns = (stop_ns - start_ns) / steps
+    fine = make_interp_spline(knots_ns, values, k=5)(np.linspace(start_ns, stop_ns, steps + 1))
+    fine[1:-1] -= np.diff(fine, 2) / 12  # undoes the blur of joining these points by straight lines
+    area = np.trapezoid(fine, dx=fine_step_ns)
+    if area <= 0:
+        raise InputError("The IRF's area is not positive. Remove its baseline, or cut it to the pulse.")
+    return Response(fine / area, float(start_ns), fine_step_ns, step_ns, float(peak_ns), float(width_ns))
+
+
+@kernel
+def _convolve(
+    irf: Floats,
+    step_ns: float,
+    times_ns: Floats,
+    rows: NDArray[np.intp],
+    gains: Floats,
+    rates: Floats,
+    recurrence: Floats,
+    level: Floats,
+    out: Floats,
+) -> None:
+    """Follow each exponential's `level` through the IRF, adding it to `out` at the ascending times."""
+    sample = 0
+    kept, earlier, later = recurrence[0], recurrence[1], recurrence[2]
+    for j in range(len(irf) - 1):
+        a, b = irf[j], irf[j + 1]
+        while sample < len(times_ns) and times_ns[sample] < (j + 1) * step_ns:
+            x = times_ns[sample] / step_ns - j
+            if times_ns[sample] >= 0:
+                # The slope, rate * (irf - level), is known at both ends: a cubic joins them.
+                blend, lead, trail = (
+                    x * x * (3 - 2 * x),
+                    x * (1 - x) ** 2 * step_ns,
+                    x * x * (x - 1) * step_ns,
+                )
+                row, gain = out[rows[sample]], gains[sample]
+                for k in range(len(rates)):
+                    now = level[k]
+                    then = kept[k] * now + earlier[k] * a + later[k] * b
+                    bend = rates[k] * (lead * (a - now) + trail * (b - then))
+                    row[k] += gain * (now + blend * (then - now) + bend)
+            sample += 1
+        for k in range(len(rates)):
+            following = kept[k] * level[k] + earlier[k] * a + later[k] * b
+            level[k] = following if abs(following) > 1e-100 else 0.0  # denormal numbers are slow
+    for late in range(sample, len(times_ns)):
+        since_ns = times_ns[late] - (len(irf) - 1) * step_ns
+        for k in range(len(rates)):
+            out[rows[late], k] += gains[late] * level[k] * np.exp(-min(rates[k] * since_ns, 200.0))
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Everything but the lifetimes that shapes a decay, at the samples that are fitted."""
+
+    times_ns: Floats
+    sensitivity: Floats
+    period_ns: float | None
+    response: Response | None
+
+    def lifetime_range_ns(self) -> tuple[float, float]:
+        """The lifetimes that these samples can measure."""
+        span_ns, step_ns = float(np.ptp(self.times_ns)), typical_step_ns(self.times_ns)
+        if self.response is None:
+            return max(step_ns / 4, span_ns / 20_000), 5 * span_ns
+        shortest_ns = min(step_ns, self.response.measured_step_ns) / 8
+        return max(shortest_ns, span_ns / 20_000, self.response.step_ns), 5 * span_ns
+
+    def curves(self, tau_ns: Floats, shift_ns: float, binning: int = 1) -> Floats:
+        """(lifetime, sample): decays of unit area a pulse, with each `binning` samples summed."""
+        rates, response = 1 / tau_ns, self.response
+        pulses = 1.0 if self.period_ns is None else -1 / np.expm1(-rates * self.period_ns)
+        if response is None:
+            exponents = np.minimum(np.outer(rates, self.times_ns - self.times_ns.min()), 200)
+            return (rates * pulses)[:, None] * np.exp(-exponents) * self.sensitivity
+
+        # Exact for an IRF that is straight within each fine step.
+        steps = rates * response.step_ns
+        kept, mean_kept = np.exp(-steps), -np.expm1(-steps) / steps
+        recurrence = np.stack([kept, mean_kept - kept, 1 - mean_kept])
+        count = len(self.times_ns) // binning
+        times_ns = self.times_ns[: count * binning] - shift_ns - response.start_ns
+        level, out = np.zeros(len(rates)), np.zeros((count, len(rates)))
+
+        def follow(order: NDArray[np.intp]) -> None:
+            samples = times_ns[order], order // binning, self.sensitivity[order]
+            _convolve(response.values, response.step_ns, *samples, rates, recurrence, level, out)
+
+        if self.period_ns is not None:  # start from what all earlier pulses leave behind
+            follow(np.arange(0))
+            level *= pulses * np.exp(
+                -rates * (self.period_ns - response.step_ns * (len(response.values) - 1))
+            )
+            times_ns %= self.period_ns
+        follow(np.argsort(times_ns, kind="stable"))
+        return out.T

@@ -1,0 +1,456 @@
+"""The compiled fit: variable projection in log-lifetime, adding one component at a time.
+
+The model's columns are the constant, each component's curve, each curve's slope along log-lifetime, and
+the data. Sweeping their weighted Gram matrix gives in turn the intensities, the misfit, the next step and
+the covariance. Counts are reweighted by the model after each step, which converges on the Poisson maximum.
+
+`each` is a tuple with one item a component. Its length is part of its type, so the small loops unroll.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from photopsy.processing.lifetime.model import Floats
+from photopsy.processing.lifetime.packs import WIDTH, at, larger, load, scratch, store, total, zeros
+from photopsy.processing.lifetime.result import Reason
+from photopsy.processing.threads import bare_kernel, inlined
+
+Pointer = Any
+Each = tuple[int, ...]
+
+LOG_STEP = 0.125  # between the rows of a table
+WORK_ROWS = 10  # eight columns, the weights and a curve
+
+# Thresholds on the fall in chi-square.
+SIGNAL = 25.0  # a decay, against a flat line
+SIGNIFICANT = 12.0  # one more component
+WORTH_TRYING = 1.0
+LARGEST_RELATIVE_ERROR = 0.5
+
+_MOST_STEPS = 80
+_OK, _TOO_DIM, _ON_BOUND, _NOT_CONVERGED = (
+    int(reason) for reason in (Reason.OK, Reason.TOO_DIM, Reason.ON_BOUND, Reason.NOT_CONVERGED)
+)
+_NO_GAIN, _BAD_START = -1, -2
+
+FIT = np.dtype(
+    [
+        ("log_tau", "f8", 3),
+        ("intensity", "f8", 3),
+        ("offset", "f8"),
+        ("misfit", "f8"),
+        ("energy", "f8"),  # the sum of the squared samples
+        ("signal", "f8"),  # the fall in misfit from a flat line to one exponential
+        ("outside", "f8"),  # the part of it that the summary leaves out
+        ("relative_error", "f8", 3),
+        ("mean_error", "f8", 2),  # relative, of the intensity- and amplitude-weighted lifetimes
+        ("hidden_error", "f8", 2),  # the same, allowing for a component that the fit could not find
+        ("components", "i8"),
+        ("reason", "i8"),
+        ("significant", "i8"),
+    ]
+)
+
+
+class Space(NamedTuple):
+    """The model in some coordinates of the decay, padded with zeros to whole packs."""
+
+    spline: Floats  # (log-lifetime, coordinate) cubic B-spline coefficients
+    constant: Floats
+    lowest: float
+    highest: float
+
+
+class Noise(NamedTuple):
+    """For counts, variance = gain * model + base; for least squares, gain is 0."""
+
+    gain: float
+    base: float
+    samples: float
+    free_offset: bool
+
+
+@inlined
+def _tabulate(each: Each, space: Space, data: Pointer, log_tau: Pointer, columns: Pointer) -> None:
+    n, size = len(each), len(space.constant)
+    width = 2 * n + 2
+    for p in range(size // WIDTH):
+        store(columns, p * width * WIDTH, load(space.constant, p * WIDTH))
+        store(columns, (p * width + width - 1) * WIDTH, load(data, p * WIDTH))
+    for i in range(n):
+        place = (log_tau[i] - space.lowest) / LOG_STEP
+        row = int(place)
+        x = place - row
+        y = 1 - x
+        w0, w1, w2, w3 = y**3 / 6, 2 / 3 - x * x * (1 - x / 2), 2 / 3 - y * y * (1 - y / 2), x**3 / 6
+        s0, s1, s2, s3 = -y * y / 2, x * (1.5 * x - 2), y * (2 - 1.5 * y), x * x / 2
+        for p in range(size // WIDTH):
+            rows = at(space.spline, row * size + p * WIDTH)
+            a, b, c, d = load(rows, 0), load(rows, size), load(rows, 2 * size), load(rows, 3 * size)
+            store(columns, (p * width + 1 + i) * WIDTH, w0 * a + w1 * b + w2 * c + w3 * d)
+            store(columns, (p * width + 1 + n + i) * WIDTH, (s0 * a + s1 * b + s2 * c + s3 * d) / LOG_STEP)
+
+
+@inlined
+def _combine(each: Each, size: int, columns: Pointer, linear: Pointer, curve: Pointer) -> None:
+    n = len(each)
+    for p in range(size // WIDTH):
+        value = zeros()
+        for i in range(n + 1):
+            value = value + linear[i] * load(columns, (p * (2 * n + 2) + i) * WIDTH)
+        store(curve, p * WIDTH, value)
+
+
+@inlined
+def _weigh(space: Space, noise: Noise, curve: Pointer, photons: float, weights: Pointer) -> None:
+    """Inverse variances. No sample is surer than if it expected `photons`, so an empty tail is safe."""
+    floor = noise.gain**2 * photons
+    for p in range(len(space.constant) // WIDTH):
+        samples = load(space.constant, p * WIDTH)
+        variance = noise.gain * load(curve, p * WIDTH) + noise.base * samples
+        store(weights, p * WIDTH, 1.0 / larger(larger(variance, 0.0 - variance), floor * samples + 1e-200))
+
+
+@inlined
+def _misfit(size: int, data: Pointer, curve: Pointer, weights: Pointer) -> float:
+    sums = zeros()
+    for p in range(size // WIDTH):
+        residual = load(data, p * WIDTH) - load(curve, p * WIDTH)
+        sums = sums + residual * residual * load(weights, p * WIDTH)
+    return total(sums)
+
+
+@inlined
+def _sweep(each: Each, gram: Pointer, k: int, active: bool) -> None:
+    """Regress the other columns on column `k`, in the upper triangle. An inactive column is held fixed."""
+    width = 2 * len(each) + 2
+    column = scratch(8)
+    inverse = 1 / gram[9 * k] if active else 0.0
+    for i in range(width):
+        column[i] = gram[8 * min(i, k) + max(i, k)]
+    for i in range(width):
+        for j in range(width):
+            if j >= i:
+                gram[8 * i + j] -= column[i] * inverse * column[j]
+    for i in range(width):
+        gram[8 * min(i, k) + max(i, k)] = column[i] * inverse
+    gram[9 * k] = -inverse
+
+
+@inlined
+def _regress(each: Each, size: int, columns: Pointer, weights: Pointer, free: bool, gram: Pointer) -> None:
+    """Fill the 8 x 8 `gram`, and solve for the offset and intensities: they end in its last column."""
+    n = len(each)
+    width = 2 * n + 2
+    sums = scratch(512)
+    for i in range(width):
+        for j in range(width):
+            store(sums, (8 * i + j) * WIDTH, zeros())
+    for p in range(size // WIDTH):
+        packs = at(columns, p * width * WIDTH)
+        for i in range(width):
+            weighted = load(packs, i * WIDTH) * load(weights, p * WIDTH)
+            for j in range(width):
+                if j >= i:
+                    cell = (8 * i + j) * WIDTH
+                    store(sums, cell, load(sums, cell) + weighted * load(packs, j * WIDTH))
+    for i in range(width):
+        for j in range(width):
+            if j >= i:
+                gram[8 * i + j] = total(load(sums, (8 * i + j) * WIDTH))
+    for k in range(n + 1):
+        _sweep(each, gram, k, free or k > 0)
+
+
+@inlined
+def _propose(
+    each: Each, space: Space, gram: Pointer, log_tau: Pointer, damping: float, radius: float, step: Pointer
+) -> tuple[float, float, float]:
+    """The next step, within `radius` and the bounds: its length, its gain, and that of a full one."""
+    n = len(each)
+    y = 2 * n + 1
+    system = scratch(12)
+    for i in range(n):
+        intensity = gram[8 * (1 + i) + y]
+        for j in range(n):
+            curvature = gram[8 * (1 + n + min(i, j)) + 1 + n + max(i, j)]
+            system[4 * i + j] = intensity * gram[8 * (1 + j) + y] * curvature
+        system[4 * i + 3] = pull = intensity * gram[8 * (1 + n + i) + y]
+        pinned = log_tau[i] <= space.lowest if pull < 0 else log_tau[i] >= space.highest
+        system[5 * i] += 1e200 if pinned else damping
+    for k in range(n):
+        inverse = 1 / system[5 * k]
+        for j in range(4):
+            system[4 * k + j] *= inverse
+        for i in range(n):
+            factor = 0.0 if i == k else system[4 * i + k]
+            for j in range(4):
+                system[4 * i + j] -= factor * system[4 * k + j]
+    length = possible = 0.0
+    for i in range(n):
+        length = max(length, abs(system[4 * i + 3]))
+        possible += system[4 * i + 3] * gram[8 * (1 + i) + y] * gram[8 * (1 + n + i) + y]
+    share = radius / length if length > radius else 1.0
+    for i in range(n):
+        step[i] = share * system[4 * i + 3]
+    return share * length, share * (2 - share) * possible, possible
+
+
+@inlined
+def _moved(space: Space, log_tau: float) -> float:
+    return min(log_tau, space.highest) if log_tau > space.lowest else space.lowest  # never NaN
+
+
+@inlined
+def _variance(each: Each, noise: Noise, misfit: float) -> float:
+    """What one unit of chi-square is worth: a poor fit of counts is no surer than its residuals."""
+    variance = misfit / (noise.samples - 2 * len(each) - noise.free_offset)
+    return max(variance, 1.0 if noise.gain else 0.0)
+
+
+@inlined
+def _descend(
+    each: Each,
+    space: Space,
+    noise: Noise,
+    data: Pointer,
+    fit: Any,
+    rival: Pointer,
+    to_beat: float,
+    polish: bool,
+    log_tau: Pointer,
+    linear: Pointer,
+    gram: Pointer,
+    work: Floats,
+) -> tuple[int, float, float]:
+    """Improve `log_tau` and `linear`. Returns the outcome, the misfit, and that of the `rival` curve."""
+    n, size = len(each), len(space.constant)
+    y = 2 * n + 1
+    weights, curve, columns = at(work, 0), at(work, size), at(work, 2 * size)
+    trial, step, last = scratch(3), scratch(3), scratch(3)
+    for i in range(n):
+        trial[i], last[i] = log_tau[i], 0.0
+    contested = n > 1 and not polish
+    outside = 0.0 if polish else fit.outside
+    rounding = 0.0 if noise.gain else 1e-14 * fit.energy
+    best, radius, length, refusals = math.inf, 1.0, 0.0, 0
+    stale = 0.0 if polish or not noise.gain else math.inf  # how far the weights lag behind the model
+    for count in range(_MOST_STEPS):
+        _tabulate(each, space, data, trial, columns)
+        if noise.gain and count == 0:
+            if polish:
+                _combine(each, size, columns, linear, curve)
+            source = curve if polish else rival if contested else data
+            _weigh(space, noise, source, 1 / noise.samples if polish or contested else 0.5, weights)
+            to_beat = _misfit(size, data, source, weights)
+        _regress(each, size, columns, weights, noise.free_offset, gram)
+        misfit = max(gram[9 * y] + outside, 0.0) + rounding
+        positive = True
+        for i in range(n):
+            positive &= gram[8 * (1 + i) + y] > 0
+        if not (positive and misfit <= best * (1 + 1e-9) + rounding):
+            refusals += not positive
+            if count == 0 or length < 1e-7:
+                return _BAD_START if count == 0 else _NOT_CONVERGED, best, to_beat
+            if contested and refusals > 2 and best > to_beat:
+                return _NO_GAIN, best, to_beat
+            radius = length = 0.3 * length
+            for i in range(n):
+                trial[i] = log_tau[i] + 0.3 * (trial[i] - log_tau[i])
+            continue
+
+        variance = _variance(each, noise, misfit)
+        if count and not refusals:
+            radius = min(2 * radius, 1.0)
+        previous = length
+        length, gain, possible = _propose(each, space, gram, trial, 0.1 * variance, radius, step)
+        turn = 0.0
+        for i in range(n):
+            log_tau[i] = trial[i]
+            turn += step[i] * last[i]
+        for i in range(n + 1):
+            linear[i] = gram[8 * i + y]
+        best = misfit
+        if contested and misfit - possible > to_beat - WORTH_TRYING * variance:
+            return _NO_GAIN, misfit - possible, to_beat
+        # The last step is taken unchecked, so it must be short enough for the model to be linear.
+        near = gain < (0.1 if polish else 0.02) * variance and length < 0.05
+        if (near or gain < 0.002 * variance or length < 1e-4) and stale < 10 * variance:
+            outcome = _OK
+            for j in range(n):
+                if length < 0.05:
+                    log_tau[j] = _moved(space, trial[j] + step[j])
+                    moved = gram[8 * (1 + j) + y] * (log_tau[j] - trial[j])
+                    for i in range(n + 1):
+                        linear[i] -= gram[8 * i + 1 + n + j] * moved
+                if not space.lowest + 1e-3 < log_tau[j] < space.highest - 1e-3:
+                    outcome = _ON_BOUND
+            return outcome, max(misfit - gain, rounding), to_beat
+
+        share = 1.0
+        if turn < 0 and length > 0.6 * previous:  # swinging about the minimum
+            share = previous / (previous + length)
+            radius = length = share * length
+        for i in range(n):
+            last[i] = step[i]
+            trial[i] = _moved(space, log_tau[i] + share * step[i])
+        if noise.gain:
+            _combine(each, size, columns, linear, curve)
+            _weigh(space, noise, curve, 1 / noise.samples, weights)
+            best, stale = _misfit(size, data, curve, weights), gain
+            if contested:
+                to_beat = _misfit(size, data, rival, weights)
+    return _NOT_CONVERGED, best, to_beat
+
+
+@inlined
+def _errors(
+    each: Each, gram: Pointer, log_tau: Pointer, linear: Pointer, variance: float, out: Pointer
+) -> None:
+    """Relative errors from the inverse information matrix: of the two means, then of each lifetime."""
+    n = len(each)
+    for k in range(n):
+        _sweep(each, gram, 1 + n + k, k >= 0)
+    tau, by_intensity, by_amplitude = scratch(3), scratch(6), scratch(6)
+    intensity = moment = amplitude = 0.0
+    for i in range(n):
+        tau[i] = math.exp(log_tau[i])
+        intensity += linear[1 + i]
+        moment += linear[1 + i] * tau[i]
+        amplitude += linear[1 + i] / tau[i]
+        out[2 + i] = math.sqrt(-variance * gram[9 * (1 + n + i)]) / linear[1 + i]
+    for i in range(n):
+        by_intensity[n + i], by_amplitude[n + i] = tau[i] / moment, 1 / (tau[i] * amplitude)
+        by_intensity[i] = by_intensity[n + i] - 1 / intensity
+        by_amplitude[i] = 1 / intensity - by_amplitude[n + i]
+    first = second = 0.0
+    for i in range(2 * n):
+        for j in range(2 * n):
+            covariance = -variance * gram[8 * (1 + min(i, j)) + 1 + max(i, j)]
+            first += by_intensity[i] * covariance * by_intensity[j]
+            second += by_amplitude[i] * covariance * by_amplitude[j]
+    out[0], out[1] = math.sqrt(first), math.sqrt(second)
+
+
+@inlined
+def _start(each: Each, space: Space, simpler: Pointer, attempt: int, spread: float, log_tau: Pointer) -> None:
+    """Lifetimes to start from: first spread about the simpler fit's, then with a new one in each gap."""
+    n = len(each)
+    for i in range(n):
+        below, above = simpler[max(i - 1, 0)], simpler[max(min(i, n - 2), 0)]
+        side = (i == n - 1) - (i == 0)
+        if attempt == 0:
+            value = (below + above) / 2 + spread * side
+        elif i == attempt - 1:
+            value = (below + above) / 2 + 3 * spread * side
+        else:
+            value = above if i < attempt else below
+        log_tau[i] = min(max(value, space.lowest + 0.2 * i), space.highest - 0.2 * (n - 1 - i))
+
+
+@inlined
+def _keep(each: Each, fit: Any, log_tau: Pointer, linear: Pointer, errors: Pointer, misfit: float) -> None:
+    n = len(each)
+    for i in range(n):
+        rank = 0
+        for j in range(n):
+            rank += log_tau[j] < log_tau[i] or (log_tau[j] == log_tau[i] and j < i)
+        fit.log_tau[rank], fit.intensity[rank], fit.relative_error[rank] = (
+            log_tau[i],
+            linear[1 + i],
+            errors[2 + i],
+        )
+    fit.mean_error[0], fit.mean_error[1] = errors[0], errors[1]
+    fit.offset, fit.misfit, fit.components = linear[0], misfit, n
+
+
+@bare_kernel
+def advance(
+    each: Each,
+    space: Space,
+    noise: Noise,
+    decays: Floats,
+    fits: Any,
+    curves: Floats,
+    polish: bool,
+    work: Floats,
+) -> None:
+    """Try one more component in each fit; or, to `polish`, finish on `decays` those that have this many.
+
+    For counts, `curves` carries each decay's fitted curve from one component to the next.
+    """
+    n, size = len(each), len(space.constant)
+    weights, columns = at(work, 0), at(work, 2 * size)
+    simpler, log_tau, linear, gram, errors = scratch(3), scratch(3), scratch(4), scratch(64), scratch(5)
+    for t in range(size):
+        weights[t] = 1.0
+    for index in range(len(fits)):
+        fit, data, curve = fits[index], at(decays, index * size), at(curves, 0 if polish else index * size)
+        if fit.components != n - (not polish) or (polish and fit.reason != _OK):
+            continue
+        simpler_misfit, largest_fall, linear[0] = fit.misfit, 0.0, fit.offset
+        for i in range(n):
+            simpler[i], log_tau[i], linear[1 + i] = fit.log_tau[i], fit.log_tau[i], fit.intensity[i]
+        for attempt in range(1 if polish or n == 1 else n + 1):
+            if not polish:
+                _start(each, space, simpler, attempt, 0.6, log_tau)
+            outcome, misfit, to_beat = _descend(
+                each, space, noise, data, fit, curve, simpler_misfit, polish, log_tau, linear, gram, work
+            )
+            if outcome == _NO_GAIN:
+                break
+            if polish:
+                fit.misfit = to_beat  # if this fails, the fit to the grouped counts stands
+            elif n == 1:
+                fit.signal = -(linear[1] ** 2) / gram[9]
+            if outcome == _BAD_START:
+                continue
+            variance, fall = _variance(each, noise, misfit), to_beat - misfit
+            _errors(each, gram, log_tau, linear, 1.0 if noise.gain else variance, errors)
+            if outcome == _OK and not errors[0] < LARGEST_RELATIVE_ERROR:
+                outcome = _TOO_DIM
+            # A noise level read from few residuals is itself unsure.
+            variance *= 1.0 if noise.gain else 1 + 12 / (noise.samples - 2 * n - noise.free_offset)
+            significant = fall > SIGNIFICANT * variance
+            if polish:
+                better = outcome == _OK
+            elif n == 1:
+                better = significant = fit.signal > SIGNAL * variance and fit.signal > 1e-12 * fit.energy
+            elif outcome == _OK:
+                sharp = errors[0] < 0.2 and errors[1] < LARGEST_RELATIVE_ERROR
+                better = (significant or sharp) and fall > max(largest_fall - variance, 1e-9 * fit.signal)
+            else:  # the simpler fit would be wrong, unless it is off by no more than an IRF's interpolation
+                better = significant and fall > max(largest_fall, 1e-5 * fit.signal)
+            if better:
+                _keep(each, fit, log_tau, linear, errors, misfit)
+                largest_fall = fall
+                if not polish:
+                    fit.reason, fit.significant = outcome, significant
+            if (better and outcome == _OK) or (n == 2 and not significant):
+                break
+
+        if polish:
+            continue
+        if fit.components == n and noise.gain:
+            linear[0] = fit.offset
+            for i in range(n):
+                log_tau[i], linear[1 + i] = fit.log_tau[i], fit.intensity[i]
+            _tabulate(each, space, data, log_tau, columns)
+            _combine(each, size, columns, linear, curve)
+        elif fit.components < n and n > 1:
+            # A component that noise hides would still move the means, and their errors must allow for it.
+            _start(each, space, simpler, 0, 0.3, log_tau)
+            _tabulate(each, space, data, log_tau, columns)
+            if noise.gain:
+                _weigh(space, noise, curve, 1 / noise.samples, weights)
+            _regress(each, size, columns, weights, noise.free_offset, gram)
+            for i in range(n):
+                linear[1 + i] = (
+                    fit.intensity[max(i - 1, 0)] * (i > 0) + fit.intensity[min(i, n - 2)] * (i < n - 1)
+                ) / 2
+            _errors(
+                each, gram, log_tau, linear, 1.0 if noise.gain else _variance(each, noise, fit.misfit), errors
+            )
+            fit.hidden_error[0], fit.hidden_error[1] = errors[0], errors[1]

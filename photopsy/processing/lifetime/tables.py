@@ -1,0 +1,116 @@
+"""Tables of the model over log-lifetime, and the few numbers that stand for a whole decay."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from photopsy.processing.lifetime.model import Floats, Model, typical_step_ns
+from photopsy.processing.lifetime.packs import WIDTH, padded
+from photopsy.processing.lifetime.solver import LOG_STEP, Space
+
+_GROUPS = 32
+_GUESSES = 16
+# The filter that turns samples of a smooth function into its cubic B-spline coefficients.
+_PREFILTER = np.array([1, -10, 54, -10, 1]) / 36
+
+
+def aligned(*shape: int) -> Floats:
+    """Zeros that start on a cache line, so that no pack straddles two."""
+    size = int(np.prod(shape))
+    memory = np.zeros(size + WIDTH)
+    first = -memory.ctypes.data // 8 % WIDTH
+    return memory[first : first + size].reshape(shape)
+
+
+def _in_packs(values: Floats) -> Floats:
+    result = aligned(*values.shape[:-1], padded(values.shape[-1]))
+    result[..., : values.shape[-1]] = values
+    return result
+
+
+class Summary(NamedTuple):
+    """The space in which a decay is searched, and the way there."""
+
+    space: Space
+    matrix: Floats | None  # (sample, summary), or None where the samples themselves serve
+    guesses: Floats  # (summary, guess): evenly spaced lifetimes' shapes, to choose a start from
+
+
+class Tables:
+    """The model at one shift. `full` has every sample; the summaries are built when first asked for."""
+
+    def __init__(self, model: Model, shift_ns: float, free_offset: bool, binning: int = 1) -> None:
+        self.model, self.shift_ns, self.free_offset, self.binning = model, shift_ns, free_offset, binning
+        lowest, highest = np.log(model.lifetime_range_ns())
+        intervals = int(np.ceil((highest - lowest) / LOG_STEP))
+        curves = model.curves(np.exp(lowest + LOG_STEP * np.arange(-3, intervals + 5)), shift_ns, binning)
+        self.samples = curves.shape[1]
+        windows = np.lib.stride_tricks.sliding_window_view(np.ascontiguousarray(curves), 5, axis=0)
+        spline = _in_packs(np.einsum("kti,i->kt", windows, _PREFILTER))
+        constant = _in_packs(np.ones(self.samples))
+        self.full = Space(spline, constant, float(lowest), float(lowest + intervals * LOG_STEP))
+
+    def _summary(self, matrix: Floats | None, weights: Floats | float = 1.0) -> Summary:
+        space = self.full
+        if matrix is not None:
+            space = space._replace(
+                spline=_in_packs(np.einsum("kt,ts->ks", space.spline[:, : self.samples], matrix)),
+                constant=_in_packs(matrix.sum(axis=0)),
+            )
+            matrix = _in_packs(matrix)
+        places = (np.arange(_GUESSES) + 0.5) / _GUESSES * (len(space.spline) - 4) + 1
+        shapes, constant = space.spline[np.rint(places).astype(int)], space.constant
+        if self.free_offset:
+            levels = (shapes * weights * constant).sum(axis=1) / (weights * constant**2).sum()
+            shapes = shapes - levels[:, None] * constant
+        lengths = np.sqrt((weights * shapes**2).sum(axis=1, keepdims=True))
+        return Summary(space, matrix, _in_packs((weights * shapes / np.maximum(lengths, 1e-300)).T))
+
+    @cached_property
+    def unreduced(self) -> Summary:
+        """For so few decays that finding a summary would cost more than it saves."""
+        return self._summary(None)
+
+    @cached_property
+    def projected(self) -> Summary:
+        """For least squares: an orthonormal basis that holds every curve of the model to 1 part in 10⁴."""
+        rest = np.vstack([self.full.constant, self.full.spline[::2]])[:, : self.samples]
+        rest /= np.maximum(np.sqrt(np.einsum("kt,kt->k", rest, rest)), 1e-300)[:, None]
+        basis: list[Floats] = []
+        # Gram-Schmidt, longest remainder first. LAPACK would wake threads that then compete with ours.
+        while True:
+            lengths = np.sqrt(np.einsum("kt,kt->k", rest, rest))
+            if lengths.max() < (1e-4 if len(basis) % WIDTH == 0 else 1e-7):
+                return self._summary(np.transpose(basis))
+            pick = lengths.argmax() if basis else 0
+            basis.append(rest[pick] / lengths[pick])
+            for _ in range(2):  # the second pass removes the rounding error of the first
+                rest -= np.einsum("kt,t->k", rest, basis[-1])[:, None] * basis[-1]
+
+    @cached_property
+    def grouped(self) -> Summary:
+        """For counts: sums of neighbours, finest at the pulse. A sum of Poisson counts is a Poisson count."""
+        if self.samples <= _GROUPS:
+            return self.unreduced
+        model, response = self.model, self.model.response
+        times_ns = model.times_ns[: self.samples * self.binning].reshape(self.samples, -1).mean(axis=1)
+        if response is None:
+            since_ns, width_ns = (
+                times_ns - times_ns.min(),
+                max(typical_step_ns(times_ns), np.ptp(times_ns) / 50),
+            )
+        else:
+            since_ns, width_ns = times_ns - self.shift_ns - response.peak_ns, response.width_ns
+            if model.period_ns is not None:
+                lead_ns = min(3 * width_ns, model.period_ns / 4)
+                since_ns = (since_ns + lead_ns) % model.period_ns - lead_ns
+        order = np.argsort(since_ns, kind="stable")
+        position = np.arcsinh(np.maximum(since_ns[order] / width_ns, -4))
+        matrix, first = np.zeros((self.samples, _GROUPS)), 0
+        for group, left in enumerate(range(_GROUPS, 0, -1)):
+            edge = position[first] + (position[-1] - position[first]) / left
+            last = min(max(int(position.searchsorted(edge)), first + 1), self.samples - left + 1)
+            matrix[order[first : last if left > 1 else None], group] = 1
+            first = last
+        return self._summary(matrix, 1 / matrix.sum(axis=0))
