@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from photopsy.data.errors import InputError
-from photopsy.data.records import Header, Json
+from photopsy.data.records import Calibration, Header, Json
 
 BANDS_NM = (390, 452, 500)
+WINDOW_NS = 59.6  # of the longest band: 149 samples at 2.5 GS/s
 HARMONICS = tuple(range(1, 10))
 RATIOS = ((0, 1), (1, 2), (0, 2))
 DECAY_PARAMETERS = ("alpha_fast", "tau_fast", "tau_slow", "tau_avg")
@@ -65,6 +66,13 @@ class Layout:
             settings=(extra or {}) | settings,
             devices=devices or {},
             simulated=simulated,
+        )
+
+    def calibration(self, irf: np.ndarray, start_ns: np.ndarray, lengths: np.ndarray) -> Calibration:
+        """Each band's IRF `(band, t)`, when its window starts after the trigger, and its unpadded length."""
+        return Calibration(
+            arrays={"irf": irf, "band_start_ns": start_ns, "band_samples": lengths},
+            settings={"dt_ns": self.dt_ns, "samples": self.samples, "bands_nm": list(self.bands_nm)},
         )
 
     @classmethod
