@@ -22,7 +22,18 @@ _HOMES = {
     "simulate": "workflows.simulation",
     "emulate": "workflows.emulation",
     "import_files": "workflows.importing",
+    "fit_file": "workflows.fit",
     "process": "workflows.analysing",
+    "label": "workflows.labelling",
+    "evaluate": "workflows.training",
+    "train": "workflows.training",
+    "open_model": "workflows.models",
+    "classify_captures": "workflows.classifying",
+    "export": "workflows.exporting",
+    "report_evaluation": "app.evaluation_report",
+    "verify": "workflows.verifying",
+    "doctor": "workflows.doctor",
+    "report": "app.report",
     "demo": "workflows.demonstration",
 }
 __all__ = list(_HOMES)

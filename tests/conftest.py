@@ -1,3 +1,4 @@
+import json
 import os
 from pathlib import Path
 
@@ -16,3 +17,27 @@ def real_data():
     if not folder:
         pytest.skip("PHOTOPSY_TEST_DATA does not name the folder of real measurements")
     return Path(folder)
+
+
+@pytest.fixture
+def toy(monkeypatch):
+    """Makes the modality of tests/toy.py available under the name that it returns."""
+    from tests.toy import register
+
+    register(monkeypatch)
+    return "toy"
+
+
+@pytest.fixture
+def cli():
+    """Runs a command with --json in this process, checks its exit status and returns its document."""
+    from typer.testing import CliRunner
+
+    from photopsy.app.cli import build
+
+    def run(*arguments, status=0):
+        done = CliRunner().invoke(build(), [*map(str, arguments), "--json"], catch_exceptions=False)
+        assert done.exit_code == status, done.output
+        return json.loads(done.stdout)
+
+    return run

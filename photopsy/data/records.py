@@ -56,12 +56,14 @@ class Calibration:
 
 @dataclass(frozen=True)
 class Map:
-    """An image with true units. Axes are a subsequence of `t, c, z, y, x` that ends in `y, x`."""
+    """An image with true units. `axes` names the array's, from `t, c, z, y, x`, in any order."""
 
     array: np.ndarray | Volume
     axes: str = "yx"
     unit: str = ""
-    pixel_um: tuple[float, ...] | None = None  # one for each of z, y, x present; None if not known
+    pixel_um: tuple[float, ...] | None = (
+        None  # for each of z, y, x, in the order of `axes`; None if not known
+    )
     channels: tuple[str, ...] = ()
     wavelength_nm: tuple[float, ...] = ()  # of each channel of a cube
     times_ns: tuple[float, ...] = ()  # of each step of `t`

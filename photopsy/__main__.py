@@ -1,0 +1,3 @@
+from photopsy.app.cli import main
+
+main()

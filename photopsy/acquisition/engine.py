@@ -1,0 +1,129 @@
+"""The streaming engine: device, bounded queue, store, analysis. Recording never waits for the analysis."""
+
+import signal
+import threading
+import time
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+
+from photopsy.acquisition.instrument import Instrument
+from photopsy.data.records import Frame, Result
+from photopsy.data.store.frames import FrameWriter, frame_bytes, read_frames
+from photopsy.processing.analysis import Analysis
+
+RECENT_BYTES = 64 * 2**20  # committed frames kept for the analysis; further behind, it rereads the store
+UPDATE_EVERY_S = 0.1
+BEHIND_UPDATE_EVERY_S = 1.0
+
+
+class Follower:
+    """Feeds every committed frame to an analysis, on a thread of its own, and offers provisional results."""
+
+    def __init__(
+        self,
+        writer: FrameWriter,
+        analysis: Analysis,
+        on_result: Callable[[Result, int], None] | None = None,
+        on_satisfied: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._writer = writer
+        self._analysis = analysis
+        self._on_result = on_result
+        self._on_satisfied = on_satisfied
+        self._recent: dict[int, Frame] = {}
+        self._room = max(RECENT_BYTES // frame_bytes(writer.header), 1)
+        self._changed = threading.Condition()
+        self._committed = 0
+        self._ended = self._abandoned = False
+        self._failure: Exception | None = None
+        self._thread = threading.Thread(target=self._run, name="photopsy-analysis", daemon=True)
+        writer.on_commit = self._offer
+        self._thread.start()
+
+    def _offer(self, frame: Frame) -> None:
+        with self._changed:
+            if len(self._recent) < self._room:
+                self._recent[frame.index] = frame
+            self._committed += 1
+            self._changed.notify()
+
+    def _frames(self) -> Iterator[Frame]:
+        for index in range(self._writer.header.frames):
+            with self._changed:
+                while self._committed <= index and not self._ended:
+                    self._changed.wait()
+                if self._committed <= index or self._abandoned:
+                    return
+                frame = self._recent.pop(index, None)
+            yield frame or next(read_frames(self._writer.folder, [self._writer.entries[index]]))
+
+    def _run(self) -> None:
+        planned = self._writer.header.frames
+        first_at = shown_at = cost_s = 0.0
+        try:
+            for done, frame in enumerate(self._frames(), 1):
+                first_at = first_at or time.monotonic()
+                self._analysis.add(frame)
+                if self._analysis.satisfied():
+                    self._on_satisfied()
+                start = time.monotonic()
+                interval_s = UPDATE_EVERY_S if done == self._committed else BEHIND_UPDATE_EVERY_S
+                left_s = (planned - done) * (start - first_at) / max(done - 1, 1)
+                # A provisional result that would still be under way at the end would delay the final one.
+                in_time = done < planned and left_s >= cost_s
+                if self._on_result and in_time and start - shown_at >= interval_s:
+                    self._on_result(replace(self._analysis.result(), complete=False), done)
+                    shown_at = time.monotonic()
+                    cost_s = shown_at - start
+        except Exception as error:
+            self._failure = error
+
+    def finish(self) -> Result:
+        """Once the writer is closed: catch up, and give the result of every committed frame."""
+        self._end()
+        if self._failure:
+            raise self._failure
+        return self._analysis.result()
+
+    def abandon(self) -> None:
+        self._abandoned = True
+        self._end()
+
+    def _end(self) -> None:
+        with self._changed:
+            self._ended = True
+            self._changed.notify()
+        self._thread.join()
+
+
+def _interrupt(*_: object) -> None:
+    raise KeyboardInterrupt
+
+
+@contextmanager
+def _handling(handler: Callable[..., None], *names: str) -> Iterator[None]:
+    on_main = threading.current_thread() is threading.main_thread()  # no other thread receives signals
+    numbers = [getattr(signal, name) for name in names if on_main and hasattr(signal, name)]
+    before = {number: signal.signal(number, handler) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, earlier in before.items():
+            signal.signal(number, earlier or signal.SIG_DFL)
+
+
+@contextmanager
+def running(instrument: Instrument, stop: threading.Event) -> Iterator[Generator[Frame, None, None]]:
+    """The frames of the prepared run. However the block ends, the light goes off before anything else."""
+    endings = ("SIGTERM", "SIGHUP", "SIGBREAK")
+    with _handling(_interrupt, *endings), closing(instrument.frames(stop)) as frames:
+        try:
+            yield frames
+        except BaseException:
+            with _handling(lambda *_: None, "SIGINT", *endings):  # a second Ctrl-C must not cut this short
+                try:
+                    frames.close()
+                finally:
+                    instrument.make_safe()
+            raise

@@ -1,0 +1,76 @@
+"""The `photopsy` command."""
+
+import importlib
+import json
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from photopsy.app.output import as_command
+from photopsy.data.version import VERSION
+
+# Command to "module:function" in app/commands, in the order of `--help`.
+COMMANDS = {
+    "demo": "simulation:demo",
+    "acquire": "rig:acquire",
+    "calibrate": "rig:calibrate",
+    "check": "rig:check",
+    "doctor": "rig:doctor",
+    "emulate": "simulation:emulate",
+    "simulate": "simulation:simulate",
+    "import": "study:import_files",
+    "fit": "fit:fit",
+    "process": "study:process",
+    "label": "learning:label",
+    "evaluate": "learning:evaluate",
+    "train": "learning:train",
+    "classify": "learning:classify",
+    "export": "learning:export",
+    "list": "study:list_captures",
+    "verify": "study:verify",
+    "report": "study:report",
+    "settings": "settings:settings",
+}
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(VERSION)
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False,
+) -> None:
+    """Optical biopsy, from the instrument's trigger to a decision. For research; not a medical device."""
+
+
+def build() -> typer.Typer:
+    app = typer.Typer(
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    app.callback()(_root)
+    for name, place in COMMANDS.items():
+        module, function = place.split(":")
+        app.command(name)(
+            as_command(getattr(importlib.import_module(f"photopsy.app.commands.{module}"), function))
+        )
+    return app
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        build()(prog_name="photopsy")
+    except SystemExit as ending:
+        # A usage error ends before any command runs, and a script still expects its one document.
+        if ending.code == 2 and "--json" in sys.argv and not isinstance(ending.__context__, typer.Exit):
+            cause = ending.__context__
+            print(json.dumps({"error": getattr(cause, "format_message", lambda: "wrong usage")()}))
+        raise

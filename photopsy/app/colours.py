@@ -1,0 +1,73 @@
+"""An image view as coloured pixels, the same in reports and in the console."""
+
+import math
+
+import numpy as np
+from matplotlib import colormaps
+
+from photopsy.data.views import ImageView
+
+# Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
+PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#6b6b6b", "#c9b800")
+BLANK = (0.0, 0.0, 0.0)
+OUTLINE = (1.0, 1.0, 1.0)
+
+
+def has_scale(view: ImageView) -> bool:
+    return view.values.ndim == 2 and not view.legend
+
+
+def limits(view: ImageView) -> tuple[float, float]:
+    if view.limits is not None:
+        return view.limits
+    finite = view.values[np.isfinite(view.values)]
+    low, high = np.percentile(finite.astype(float), [1, 99]) if finite.size else (0.0, 1.0)
+    return float(low), float(high if high > low else low + 1)
+
+
+def _as_rgb(picture: np.ndarray) -> np.ndarray:
+    scaled = picture / 255 if picture.dtype == np.uint8 else np.nan_to_num(picture).clip(0, 1)
+    return scaled if scaled.ndim == 3 else np.repeat(scaled[..., None], 3, axis=-1)
+
+
+def pixels(view: ImageView) -> np.ndarray:
+    """`(row, column, 3)` uint8."""
+    values = np.asarray(view.values)
+    if values.ndim == 3:
+        rgb = _as_rgb(values).astype(np.float32)
+    elif view.legend:
+        table = np.array([list(bytes.fromhex(colour[1:])) for colour in PALETTE]) / 255
+        known = (values >= 0) & (values < len(view.legend))
+        rgb = np.where(known[..., None], table[np.where(known, values, 0).astype(int) % len(table)], BLANK)
+    else:
+        low, high = limits(view)
+        level = np.nan_to_num((values.astype(np.float32) - low) / (high - low)).clip(0, 1)
+        rgb = colormaps[view.colours](level)[..., :3]
+        rgb[~np.isfinite(values)] = BLANK
+        if view.under is not None:
+            cover = 0.7 * level[..., None]
+            rgb = cover * rgb + (1 - cover) * _as_rgb(view.under)
+    if view.brightness is not None:
+        rgb = rgb * np.nan_to_num(view.brightness).clip(0, 1)[..., None]
+    if view.outline is not None:
+        inside = np.pad(view.outline.astype(bool), 1, mode="edge")
+        core = inside[:-2, 1:-1] & inside[2:, 1:-1] & inside[1:-1, :-2] & inside[1:-1, 2:]
+        rgb[inside[1:-1, 1:-1] & ~core] = OUTLINE
+    return (rgb * 255 + 0.5).astype(np.uint8)
+
+
+def scale_bar(view: ImageView) -> tuple[float, str] | None:
+    """A round length of at most a third of the picture's width: that length in pixels, and its label."""
+    if view.pixel_um is None:
+        return None
+    most_um = view.values.shape[1] * view.pixel_um[1] / 3
+    power = 10 ** math.floor(math.log10(most_um))
+    length_um = max(step * power for step in (1, 2, 5) if step * power <= most_um)
+    return length_um / view.pixel_um[
+        1
+    ], f"{length_um / 1000:g} mm" if length_um >= 1000 else f"{length_um:g} µm"
+
+
+def aspect(view: ImageView) -> float:
+    """A pixel's height over its width."""
+    return 1.0 if view.pixel_um is None else view.pixel_um[0] / view.pixel_um[1]

@@ -1,0 +1,146 @@
+"""Commands that drive an instrument: acquire, calibrate, check and doctor."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from photopsy.app.output import (
+    ModalityArgument,
+    OperatorOption,
+    Reply,
+    SampleOption,
+    SetOption,
+    StudyArgument,
+    decision_text,
+    settings_from,
+    showing_progress,
+    table,
+)
+from photopsy.data.errors import InputError
+
+RigOption = Annotated[Path | None, Option(help="The rig file.")]
+SimulateOption = Annotated[bool, Option("--simulate", help="Use simulated devices in place of a rig.")]
+
+
+def _ask(step: Any) -> None:
+    print(f"{step.prompt} Then press Enter.", file=sys.stderr, flush=True)
+    if not sys.stdin.readline():
+        raise InputError(f"nobody confirmed the {step.name} reference; run this at a terminal")
+
+
+def acquire(
+    modality: ModalityArgument,
+    study: StudyArgument,
+    subject: Annotated[str, Option(help="The subject's pseudonym.")],
+    lesion: Annotated[str, Option(help="The lesion's name.")],
+    rig: RigOption = None,
+    simulate: SimulateOption = False,
+    model: Annotated[str | None, Option(help="A model file, or the name of a built-in model.")] = None,
+    site: Annotated[str | None, Option(help="The body site.")] = None,
+    sample: SampleOption = None,
+    seed: Annotated[int, Option(min=0, help="With --simulate: fixes the lesion.")] = 0,
+    realtime: Annotated[
+        bool, Option("--realtime", help="With --simulate: run at the devices' pace.")
+    ] = False,
+    settings: SetOption = None,
+) -> Reply:
+    """Take one capture, processed live."""
+    from photopsy.data.options import share_out
+    from photopsy.modalities.modality import load_modality
+    from photopsy.workflows.session import Session, Update
+
+    chosen = load_modality(modality)
+    kinds = [chosen.details, chosen.analysis.options, *([chosen.simulator.options] if simulate else [])]
+    details, *rest = share_out(settings_from(settings), *kinds)
+    options = {key: value for group in rest for key, value in group.items()}
+    session = Session(
+        study,
+        modality,
+        rig=rig,
+        simulate=simulate,
+        model=model,
+        sample=sample and sample.value,
+        options=options,
+        seed=seed,
+        realtime=realtime,
+    )
+    with session, showing_progress() as progress:
+
+        def show(update: Update) -> None:
+            label = update.decision and update.decision.status == "provisional" and update.decision.label
+            progress(
+                f"Acquiring (so far: {label})" if label else "Acquiring", update.frames, update.planned_frames
+            )
+
+        outcome = session.capture(subject, lesion, site=site, details=details, on_update=show)
+    capture, result = outcome.capture, outcome.result
+    decision = outcome.decision and outcome.decision.to_json()
+    notes = {"problems": result.problems if result else (), "hints": result.hints if result else ()}
+    lines = [
+        f"{capture.path}: {capture.status}, {capture.frames} frames",
+        *notes["problems"],
+        *notes["hints"],
+    ]
+    data = {"capture": capture.path, "status": capture.status, "frames": capture.frames, "decision": decision}
+    data |= notes | {"simulated": capture.simulated, "features": result and result.features}
+    return Reply(data, "\n".join([*lines, f"Decision: {decision_text(decision)}"]))
+
+
+def calibrate(
+    modality: ModalityArgument,
+    study: StudyArgument,
+    rig: RigOption = None,
+    simulate: SimulateOption = False,
+    settings: SetOption = None,
+) -> Reply:
+    """Take a rig's references, step by step."""
+    from photopsy.workflows.session import Session
+
+    with Session(study, modality, rig=rig, simulate=simulate, options=settings_from(settings)) as session:
+        made = session.calibrate(None if session.rig.simulated else _ask)
+    text = f"Rig {session.rig.name} is calibrated for the next {session.rig.calibration_valid_h:g} h."
+    return Reply({"calibration": made["id"]} | made, text)
+
+
+def check(
+    modality: ModalityArgument,
+    study: StudyArgument,
+    rig: RigOption = None,
+    simulate: SimulateOption = False,
+    new_baseline: Annotated[
+        str | None, Option(metavar="REASON", help="Start the rig's history again, as after a service.")
+    ] = None,
+    operator: OperatorOption = None,
+    settings: SetOption = None,
+) -> Reply:
+    """Measure the daily standard; exit 1 if it has drifted."""
+    from photopsy.workflows.session import Session
+
+    with Session(study, modality, rig=rig, simulate=simulate, options=settings_from(settings)) as session:
+        made = session.check(
+            None if session.rig.simulated else _ask, new_baseline=new_baseline, operator=operator
+        )
+    numbers = ("value", "expected", "tolerance")
+    rows = [
+        [
+            name,
+            *(one[key] and f"{one[key]:.4g}" for key in numbers),
+            one["unit"],
+            "" if one["passed"] else "FAILED",
+        ]
+        for name, one in made["figures"].items()
+    ]
+    verdict = "Passed." if made["passed"] else "FAILED: decisions are withheld until a check passes."
+    verdict += " This check starts the rig's history." if made["baseline"] else ""
+    return Reply(made, f"{table(['figure', *numbers, 'unit', ''], rows)}\n{verdict}", int(not made["passed"]))
+
+
+def doctor(rig: Annotated[Path, Option(help="The rig file.")]) -> Reply:
+    """Check every device of a rig, with the light off."""
+    from photopsy.workflows import doctor as workflow
+
+    found = workflow.doctor(rig)
+    devices = table(["device", "identity"], found["devices"].items())
+    return Reply(found, f"{devices}\nEvery device of {found['rig']} answers. The light is {found['light']}.")

@@ -1,0 +1,33 @@
+"""The settings command: what `--set` takes."""
+
+from photopsy.app.output import ModalityArgument, Reply, table
+
+
+def settings(modality: ModalityArgument) -> Reply:
+    """List a modality's settings, for --set."""
+    from photopsy.modalities.modality import load_modality
+
+    chosen = load_modality(modality)
+    kinds = {
+        "analysis (acquire, import, process, simulate)": chosen.analysis.options,
+        "details of a capture (acquire, import)": chosen.details,
+        "import": chosen.importer.options,
+        "simulator (simulate, emulate, --simulate)": chosen.simulator.options,
+    } | {f"classifier {one.name} (train, evaluate)": one.options for one in chosen.classifiers}
+    groups = {
+        title: {
+            name: {
+                "default": None if field.is_required() else field.default,
+                "description": field.description,
+            }
+            for name, field in kind.model_fields.items()
+        }
+        for title, kind in kinds.items()
+        if kind.model_fields
+    }
+    tables = [
+        f"{title}\n"
+        + table(["  key", "default", ""], ([f"  {name}", *one.values()] for name, one in group.items()))
+        for title, group in groups.items()
+    ]
+    return Reply(groups, "\n\n".join(tables))

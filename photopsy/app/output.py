@@ -1,0 +1,171 @@
+"""What every command shares: `--json`, `--debug`, exit statuses, progress and plain tables."""
+
+import inspect
+import json
+import sys
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from photopsy.data.errors import InputError, PhotopsyError
+
+
+class SampleKind(StrEnum):
+    person = "person"
+    animal = "animal"
+    specimen = "specimen"
+    phantom = "phantom"
+
+
+ModalityArgument = Annotated[str, typer.Argument(help="maflim, gated, hsi, oct or dermoscopy.")]
+StudyArgument = Annotated[Path, typer.Argument(help="The study's folder.")]
+SetOption = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="A setting; `photopsy settings MODALITY` lists them."),
+]
+SampleOption = Annotated[SampleKind | None, typer.Option(help="What is imaged, if not the modality's usual.")]
+OperatorOption = Annotated[str | None, typer.Option(help="Who is doing this. Default: the login name.")]
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What a command returns: a document for `--json` and text for people."""
+
+    data: Mapping[str, Any]
+    text: str
+    exit_status: int = 0
+
+
+def settings_from(pairs: Iterable[str] | None) -> dict[str, Any]:
+    """`--set` options by key. A value in square brackets is a JSON list."""
+    values: dict[str, Any] = {}
+    for pair in pairs or ():
+        key, equals, value = (part.strip() for part in pair.partition("="))
+        try:
+            parsed = json.loads(value) if value.startswith("[") or value == "null" else value
+        except ValueError:
+            equals = ""
+        if not equals:
+            raise InputError(f"--set takes KEY=VALUE or KEY=[1,2], not {pair!r}")
+        values[key.replace("-", "_")] = parsed
+    return values
+
+
+def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    cells = [list(columns), *(["" if value is None else str(value) for value in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def percent(probability: float) -> str:
+    """No model is certain, so rounding never says that it is."""
+    return (
+        "under 1 %"
+        if probability < 0.01
+        else "over 99 %"
+        if probability > 0.99
+        else f"{100 * probability:.0f} %"
+    )
+
+
+def decision_text(decision: Mapping[str, Any] | None) -> str:
+    if decision is None:
+        return "none"
+    if decision["status"] == "withheld":
+        text = f"withheld: {decision['reason']}"
+    else:
+        chances = ", ".join(
+            f"{name} {percent(value)}" for name, value in (decision["probabilities"] or {}).items()
+        )
+        text = decision["label"] + (f" ({chances})" if chances else "")
+        text += " (provisional)" if decision["status"] == "provisional" else ""
+    return text + (" [simulated]" if decision["simulated"] else "")
+
+
+@contextmanager
+def showing_progress() -> Iterator[Callable[[str, int, int], None]]:
+    """Bars on a terminal's standard error; in a log, a line as each quarter is done."""
+    if not sys.stderr.isatty():
+        last: dict[str, int] = {}
+
+        def log(what: str, done: int, total: int) -> None:
+            quarter = 4 * done // max(total, 1)
+            if last.get(what) != quarter:
+                last[what] = quarter
+                print(f"{what}: {done} of {total}", file=sys.stderr, flush=True)
+
+        yield log
+        return
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as bars:
+        task = bars.add_task("Starting", total=None)
+        yield lambda what, done, total: bars.update(
+            task, description=escape(what), completed=done, total=total
+        )
+
+
+def _failure(error: BaseException) -> Reply:
+    if isinstance(error, KeyboardInterrupt):
+        message, status = "interrupted", 130
+    elif isinstance(error, PhotopsyError):
+        message, status = str(error), error.exit_status
+    elif isinstance(error, OSError) and error.filename:
+        mistyped = isinstance(
+            error, FileNotFoundError | IsADirectoryError | NotADirectoryError | FileExistsError
+        )
+        message, status = f"{error.filename}: {error.strerror}", 2 if mistyped else 1
+    else:
+        message, status = f"unexpected {error!r}; run again with --debug and report the traceback", 1
+    message = " ".join([message, *getattr(error, "__notes__", [])])
+    print(f"photopsy: {message}", file=sys.stderr)
+    return Reply({"error": message}, "", status)
+
+
+def _emit(reply: Reply, as_json: bool, stream: Any) -> None:
+    from photopsy.data.store.documents import plain
+
+    if as_json or reply.text:
+        print(json.dumps(plain(reply.data)) if as_json else reply.text, file=stream, flush=True)
+
+
+def as_command(function: Callable[..., Reply | Iterator[Reply]]) -> Callable[..., None]:
+    """Add the shared options. A command that goes on running yields its one reply instead of returning it."""
+
+    def command(*, as_json: bool, debug: bool, **arguments: Any) -> None:
+        stream, reply = sys.stdout, None
+        try:
+            with redirect_stdout(sys.stderr):  # whatever a library prints must not break the JSON
+                outcome = function(**arguments)
+                for reply in [outcome] if isinstance(outcome, Reply) else outcome:
+                    _emit(reply, as_json, stream)
+        except (Exception, KeyboardInterrupt) as error:
+            if debug:
+                traceback.print_exception(error)
+            replied, reply = reply, _failure(error)
+            if replied is None:
+                _emit(reply, as_json, stream)
+        raise typer.Exit(reply.exit_status if reply else 0)
+
+    def flag(name: str, option: Any) -> inspect.Parameter:
+        return inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=False, annotation=Annotated[bool, option]
+        )
+
+    parameters = [
+        *inspect.signature(function).parameters.values(),
+        flag("as_json", typer.Option("--json", help="Print one JSON document.")),
+        flag("debug", typer.Option("--debug", help="Show the traceback of a failure.")),
+    ]
+    command.__doc__ = function.__doc__
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return command

@@ -1,0 +1,130 @@
+"""The study report: a page a lesion, with all its visits and modalities on one timeline."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from photopsy.app.pages import Section, thumbnail, write_template
+from photopsy.data.errors import InputError, PhotopsyError
+from photopsy.data.progress import Progress, each, quiet
+from photopsy.data.records import Decision, Json
+from photopsy.data.store.capture import Capture
+from photopsy.data.store.study import Study
+from photopsy.data.views import ImageView, TableView, View
+from photopsy.modalities.modality import load_modality
+from photopsy.workflows.reviewing import capture_views, drift_views, trend_views
+
+MAX_THUMBNAILS = 600  # the newest; a longer report would be too large to open
+
+
+@dataclass
+class Visit:
+    capture: Capture
+    title: str
+    in_full: bool
+    decision: Decision | None
+    bedside: Decision | None
+    problems: Sequence[str] = ()
+    hints: Sequence[str] = ()
+    thumbnail: str = ""
+    caption: str = ""
+    views: list[View] = field(default_factory=list)
+    facts: list[TableView] = field(default_factory=list)
+
+
+def _pairs(title: str, values: Mapping[str, Any]) -> TableView:
+    rows = tuple(
+        (key, value if isinstance(value, float | None) else str(value)[:300]) for key, value in values.items()
+    )
+    return TableView(title, ("Name", "Value"), rows)
+
+
+def _history(events: Sequence[Json]) -> TableView:
+    rows = tuple(
+        (one["time"][:16].replace("T", " "), one["action"], one["operator"], one["reason"]) for one in events
+    )
+    return TableView("History", ("UTC", "Action", "Operator", "Reason"), rows)
+
+
+def _visit(capture: Capture, *, in_full: bool, pictured: bool) -> Visit:
+    title = load_modality(capture.modality).title
+    visit = Visit(capture, title, in_full, capture.decision(), capture.decision(bedside=True))
+    try:
+        result = capture.result(arrays=())
+        views = capture_views(capture) if pictured or in_full else []
+    except PhotopsyError as error:  # one damaged capture must not hide the others
+        visit.problems = [str(error)]
+        return visit
+    if result is None:
+        visit.problems = [capture.record.get("reason") or "It has no result yet; run `photopsy process`."]
+        return visit
+    visit.problems, visit.hints = result.problems, result.hints
+    views.sort(key=lambda view: not view.key)
+    if picture := next((view for view in views if isinstance(view, ImageView)), None):
+        visit.thumbnail, visit.caption = thumbnail(picture), picture.title
+    if in_full:
+        record = capture.record
+        about = {"path": capture.path, "status": capture.status, "frames": capture.frames}
+        about |= {key: record[key] for key in ("sample", "rig", "calibration", "software")} | record[
+            "details"
+        ]
+        about["model"] = record["decisions"][-1]["model"] if record["decisions"] else None
+        visit.views = views
+        visit.facts = [
+            _pairs("Features", result.features),
+            _pairs("Analysis", result.settings),
+            _pairs("Capture", about | capture.header.devices | capture.header.settings),
+            _history(record["history"]),
+        ]
+    return visit
+
+
+def report(
+    study: str | os.PathLike[str] | Study,
+    out: str | os.PathLike[str],
+    *,
+    subject: str | None = None,
+    lesion: str | None = None,
+    modality: str | None = None,
+    in_full: int = 6,
+    progress: Progress = quiet,
+) -> Path:
+    """Write one self-contained HTML file. The `in_full` newest captures get every picture, the rest one."""
+    study = Study(study)
+    captures = study.captures(modality and load_modality(modality).name, subject=subject, lesion=lesion)
+    if not captures and (subject or lesion or modality):
+        raise InputError(f"{study.root} has no such captures; `photopsy list` shows what there is")
+    newest = sorted(captures, key=lambda capture: capture.taken, reverse=True)
+    rank = {capture.path: at for at, capture in enumerate(newest)}
+
+    def visit(capture: Capture) -> Visit:
+        return _visit(
+            capture, in_full=rank[capture.path] < in_full, pictured=rank[capture.path] < MAX_THUMBNAILS
+        )
+
+    pages = []
+    visits = each("Reporting", visit, captures, progress, threads=2)
+    for _, group in groupby(visits, key=lambda one: one.capture.folder.parent):
+        own = list(group)
+        trends = trend_views([one.capture for one in own]) if any(one.thumbnail for one in own) else []
+        pages.append({"lesion": own[0].capture.lesion_node, "visits": own, "trends": trends})
+    used = {capture.rig for capture in captures}
+    sections = [
+        Section(f"Daily checks of rig {rig}", views=views)
+        for rig, views in drift_views(study).items()
+        if rig in used or not (subject or lesion or modality)
+    ]
+    if study.record["history"] and not subject:
+        sections.append(Section("The study's record", views=[_history(study.record["history"])]))
+    return write_template(
+        Path(out),
+        "study.html",
+        title=f"Photopsy report: {study.root.resolve().stem}",
+        simulated=any(capture.simulated for capture in captures),
+        blinded=study.blinded,
+        lesions=pages,
+        sections=sections,
+    )

@@ -1,0 +1,27 @@
+"""How long work reports on itself."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Progress = Callable[[str, int, int], None]  # what is being done, steps done, steps in all
+Item = TypeVar("Item")
+Made = TypeVar("Made")
+
+
+def quiet(what: str, done: int, total: int) -> None:
+    pass
+
+
+def each(
+    what: str, work: Callable[[Item], Made], items: Sequence[Item], progress: Progress, *, threads: int = 1
+) -> Iterator[Made]:
+    """`work` of each item, in order. What has not started is dropped on an error or Ctrl-C."""
+    progress(what, 0, len(items))
+    pool = ThreadPoolExecutor(threads)
+    try:
+        for done, made in enumerate((pool.map if threads > 1 else map)(work, items), 1):
+            progress(what, done, len(items))
+            yield made
+    finally:
+        pool.shutdown(cancel_futures=True)

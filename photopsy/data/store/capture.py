@@ -1,0 +1,216 @@
+"""One capture of a study: its raw frames, its results, and the decisions made on them."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from photopsy.data.errors import StoreError
+from photopsy.data.records import Calibration, Decision, Frame, Header, Json, Recording, Result, Sample
+from photopsy.data.store.arrays import StoredArray
+from photopsy.data.store.calibrations import Calibrations
+from photopsy.data.store.documents import fingerprint, now, read_group
+from photopsy.data.store.frames import journal_digests, read_frames, read_journal
+from photopsy.data.store.lesion import Lesion
+from photopsy.data.store.node import Node
+from photopsy.data.store.results import read_result, write_result
+from photopsy.data.version import VERSION
+
+RECORDING_LOCK = "raw/recording.lock"
+BLINDED = "the study is blinded"
+
+
+def unless_blinded(root: Path, decision: Decision) -> Decision:
+    """What may be shown of a decision. Everything that shows one passes it through here."""
+    return (
+        Decision.withheld(BLINDED, simulated=decision.simulated) if read_group(root)["blinded"] else decision
+    )
+
+
+@dataclass(frozen=True)
+class _Frames:
+    """Can be read more than once, which a generator cannot."""
+
+    capture: "Capture"
+
+    def __iter__(self) -> Iterator[Frame]:
+        return read_frames(self.capture.folder / "raw", self.capture.journal)
+
+
+class Capture(Node):
+    def __repr__(self) -> str:
+        return f"Capture({self.path!r}, {self.status})"
+
+    @property
+    def path(self) -> str:
+        """Its path in the study: subject/lesion/capture."""
+        return "/".join(self.folder.parts[-3:])
+
+    @property
+    def subject(self) -> str:
+        return self.folder.parts[-3]
+
+    @property
+    def lesion(self) -> str:
+        return self.folder.parts[-2]
+
+    @cached_property
+    def lesion_node(self) -> Lesion:
+        return Lesion(self.root, self.folder.parent)
+
+    @property
+    def modality(self) -> str:
+        return self.record["modality"]
+
+    @property
+    def sample(self) -> Sample:
+        return self.record["sample"]
+
+    @property
+    def simulated(self) -> bool:
+        return self.record["header"]["simulated"]
+
+    @property
+    def rig(self) -> str | None:
+        return self.record["rig"]
+
+    @property
+    def taken(self) -> datetime:
+        return datetime.fromisoformat(self.record["taken"])
+
+    @property
+    def diagnosis(self) -> str | None:
+        return self.lesion_node.diagnosis_on(self.taken.date())
+
+    @property
+    def header(self) -> Header:
+        stored = self.record["header"]
+        return Header(**stored | {"frame_shape": tuple(stored["frame_shape"]), "axes": tuple(stored["axes"])})
+
+    @property
+    def status(self) -> str:
+        """`recording`, `complete`, `failed`, or `interrupted` if its program died while recording."""
+        if self.record["status"] != "recording":
+            return self.record["status"]
+        try:
+            with FileLock(self.folder / RECORDING_LOCK, timeout=0.05):
+                pass
+        except Timeout:
+            return "recording"
+        except OSError:  # a read-only copy: nobody is recording into it
+            pass
+        self.record = read_group(self.folder)  # it may have ended since the record was read
+        return "interrupted" if self.record["status"] == "recording" else self.record["status"]
+
+    @property
+    def review(self) -> str:
+        """`accepted`, `pending` or `excluded`."""
+        return self.record["review"]
+
+    @property
+    def accepted(self) -> bool:
+        """Whether it counts in training and evaluation."""
+        return self.review == "accepted" and self.record["status"] == "complete"
+
+    @property
+    def journal(self) -> list[Json]:
+        entries = read_journal(self.folder / "raw")
+        count = self.record.get("frames", len(entries))
+        if len(entries) < count:
+            raise StoreError(f"{self.folder} is damaged: its journal has {len(entries)} of {count} frames")
+        return entries[:count]
+
+    @property
+    def frames(self) -> int:
+        """How many are committed."""
+        return self.record["frames"] if "frames" in self.record else len(self.journal)
+
+    @property
+    def digests(self) -> Json:
+        return self.record.get("digests") or journal_digests(self.journal)
+
+    @property
+    def digest(self) -> str:
+        """Equal for captures with the same raw data, whatever their names."""
+        return self.digests["digest"]
+
+    @property
+    def raw(self) -> StoredArray:
+        """The committed frames, as the device delivered them."""
+        return StoredArray(self.folder / "raw", length=self.frames)
+
+    @property
+    def calibration(self) -> Calibration | None:
+        key = self.record["calibration"]
+        return None if key is None else Calibrations(self.root)[key]
+
+    @property
+    def truth(self) -> Result | None:
+        return read_result(self.folder / "truth") if self.record["truth"] else None
+
+    def recording(self) -> Recording:
+        return Recording(self.header, _Frames(self), self.calibration, self.taken)
+
+    @property
+    def results(self) -> list[Json]:
+        """The `id` and `options` of each stored result; the last is the current one."""
+        return self.record["results"]
+
+    def result(self, arrays: Collection[str] | None = None, key: str | None = None) -> Result | None:
+        """The current result, or the one named `key`. `arrays=()` loads no map or curve."""
+        if key is None and not self.results:
+            return None
+        return read_result(self.folder / "results" / (key or self.results[-1]["id"]), arrays)
+
+    def add_result(self, key: str, result: Result | None, options: Json) -> None:
+        """Make `key` the current result. `result` may be None if that one is already stored."""
+        if result is not None:
+            write_result(self.folder / "results" / key, result, software=VERSION, made=now())
+        with self.editing() as record:
+            others = [entry for entry in record["results"] if entry["id"] != key]
+            record["results"] = [*others, {"id": key, "options": options}]
+
+    def add_decision(self, decision: Decision, model: str, *, bedside: bool = False) -> Decision:
+        """Store what `model` made of the current result, and return what may be shown of it."""
+        result = self.results[-1]["id"] if self.results else None
+        evidence = None
+        if decision.evidence is not None:
+            evidence = f"evidence-{fingerprint(model, result)}"
+            write_result(self.folder / "results" / evidence, decision.evidence, model=model)
+        entry = {"model": model, "result": result, "evidence": evidence, "bedside": bedside}
+        with self.editing() as record:
+            last = record["decisions"][-1] if record["decisions"] else {}
+            if last != entry | {"decision": decision.to_json(), "time": last.get("time")}:
+                record["decisions"].append(entry | {"decision": decision.to_json(), "time": now()})
+        return unless_blinded(self.root, decision)
+
+    def decision(self, *, bedside: bool = False, evidence: bool = False) -> Decision | None:
+        """The latest decision, or the one made at the bedside. In a blinded study it reads as withheld."""
+        entries = [entry for entry in self.record["decisions"] if entry["bedside"] or not bedside]
+        if not entries:
+            return None
+        decision = Decision(**entries[-1]["decision"])
+        if evidence and entries[-1]["evidence"]:
+            decision = replace(decision, evidence=self.result(key=entries[-1]["evidence"]))
+        return unless_blinded(self.root, decision)
+
+    def to_json(self) -> Json:
+        decision = self.decision()
+        return {
+            "path": self.path,
+            "subject": self.subject,
+            "lesion": self.lesion,
+            "modality": self.modality,
+            "taken": self.record["taken"],
+            "status": self.status,
+            "frames": self.frames,
+            "review": self.review,
+            "simulated": self.simulated,
+            "sample": self.sample,
+            "diagnosis": self.diagnosis,
+            "reason": self.record.get("reason"),
+            "decision": decision and decision.to_json(),
+        }

@@ -1,0 +1,147 @@
+"""JSON that carries its own checksum and is replaced whole: every `zarr.json` and every journal line."""
+
+import json
+import math
+import os
+import secrets
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from photopsy.data.errors import StoreError
+from photopsy.data.records import Json
+
+METADATA = "zarr.json"
+_MARK = b'"checksum": "'
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def plain(value: Any) -> Any:
+    """`value` in strict JSON's types. NaN and infinities become None."""
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if isinstance(value, datetime):
+        return value.astimezone(UTC).isoformat(timespec="microseconds")
+    if isinstance(value, Path):
+        return str(value)
+    return plain(value.tolist()) if hasattr(value, "tolist") else value
+
+
+def fingerprint(*values: Any) -> str:
+    return xxhash.xxh3_64_hexdigest(json.dumps(plain(values), sort_keys=True).encode())
+
+
+def seal(document: Json) -> bytes:
+    """One line of JSON. `attributes` comes last and ends with a checksum of every byte before it."""
+    rest = {key: value for key, value in document.items() if key != "attributes"}
+    ordered = rest | {"attributes": document.get("attributes", {}) | {"checksum": ""}}
+    head = json.dumps(plain(ordered)).encode().removesuffix(b'"}}')
+    return head + _tail(head)
+
+
+def _tail(head: bytes) -> bytes:
+    return xxhash.xxh3_64_hexdigest(head).encode() + b'"}}\n'
+
+
+def unseal(data: bytes, source: Path) -> Json:
+    head, mark, tail = data.rpartition(_MARK)
+    if tail != _tail(head + mark):
+        raise StoreError(f"{source} is damaged: its checksum does not match. Restore it from a backup.")
+    return json.loads(data)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StoreError(f"{path} cannot be written: {error.strerror or error}") from error
+
+
+def sync_folder(folder: Path) -> None:
+    if os.name != "nt":  # Windows cannot open a folder, and journals its renames itself
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def write_node(folder: Path, document: Json) -> None:
+    """Write a Zarr node's metadata aside, sync it and rename it."""
+    aside = folder / f".{secrets.token_hex(6)}"
+    with writing(folder):
+        folder.mkdir(exist_ok=True)
+        try:
+            with aside.open("wb") as file:
+                file.write(seal({"zarr_format": 3} | document))
+                file.flush()
+                os.fsync(file.fileno())
+            aside.replace(folder / METADATA)
+        finally:
+            aside.unlink(missing_ok=True)
+        sync_folder(folder)
+
+
+def read_node(folder: Path) -> Json:
+    source = folder / METADATA
+    try:
+        return unseal(source.read_bytes(), source)
+    except OSError as error:
+        raise StoreError(f"{source} cannot be read: {error.strerror}") from error
+
+
+def write_group(folder: Path, record: Json, **attributes: Any) -> None:
+    write_node(folder, {"node_type": "group", "attributes": attributes | {"photopsy": record}})
+
+
+def read_group(folder: Path) -> Json:
+    return read_node(folder)["attributes"]["photopsy"]
+
+
+@contextmanager
+def building(folder: Path) -> Iterator[Path]:
+    """Fill a hidden folder, and give it the name `folder` once whole. One already there is kept."""
+    aside = folder.with_name(f".{secrets.token_hex(6)}")
+    try:
+        with writing(folder):
+            aside.mkdir()
+            yield aside
+            try:
+                aside.rename(folder)
+            except OSError:
+                if not (folder / METADATA).exists():
+                    raise
+            sync_folder(folder.parent)
+    finally:
+        shutil.rmtree(aside, ignore_errors=True)
+
+
+def discard(folder: Path) -> None:
+    """Hide a folder in one step, then erase it, so that a kill never leaves half of it in view."""
+    hidden = folder.with_name(f".{secrets.token_hex(6)}")
+    with writing(folder):
+        folder.rename(hidden)
+        sync_folder(folder.parent)
+        shutil.rmtree(hidden)
+
+
+def members(folder: Path) -> list[str]:
+    """The names of the nodes in a group. The store's own start with `_`, and unfinished ones with a dot."""
+    try:
+        with os.scandir(folder) as entries:
+            return sorted(entry.name for entry in entries if entry.name[0] not in "._" and entry.is_dir())
+    except FileNotFoundError:
+        return []

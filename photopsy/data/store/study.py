@@ -1,0 +1,142 @@
+"""A study: subject / lesion / capture, beside the calibrations."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from filelock import FileLock
+
+from photopsy.data.errors import InputError
+from photopsy.data.records import Json
+from photopsy.data.store.arrays import array_metadata
+from photopsy.data.store.calibrations import CALIBRATIONS, Calibrations
+from photopsy.data.store.capture import Capture
+from photopsy.data.store.documents import (
+    METADATA,
+    building,
+    members,
+    now,
+    read_group,
+    write_group,
+    write_node,
+    writing,
+)
+from photopsy.data.store.identifiers import folded, identifier, subject_key
+from photopsy.data.store.lesion import NEW_LESION, Lesion
+from photopsy.data.store.node import LOCKS, Node
+
+FORMAT_VERSION = 1
+
+
+def _create(root: Path) -> None:
+    with writing(root):
+        root.mkdir(parents=True, exist_ok=True)
+        own = (LOCKS, CALIBRATIONS, METADATA)
+        if not (root / LOCKS).exists() and any(
+            p.name not in own and p.name[0] != "." for p in root.iterdir()
+        ):
+            raise InputError(f"{root} holds other files and is not a study; choose a new or empty folder")
+        # An empty array, because Zarr readers would warn of lock files in a group.
+        write_node(root / LOCKS, array_metadata([0], [1], "uint8"))
+        with FileLock(root / LOCKS / "creation.lock"):
+            if not (root / METADATA).exists():
+                write_group(root / CALIBRATIONS, {})
+                lists: Json = {name: [] for name in ("history", "withdrawn", "models", "checks")}
+                write_group(root, {"format": FORMAT_VERSION, "created": now(), "blinded": False} | lists)
+
+
+class Study(Node):
+    """Opens the study in the folder `path`; with `create`, makes it if it is not there."""
+
+    def __init__(self, path: "str | os.PathLike[str] | Study", *, create: bool = False) -> None:
+        root = path.root if isinstance(path, Study) else Path(path)
+        super().__init__(root, root)
+        if not (root / METADATA).is_file():
+            if not create or root.is_file():
+                raise InputError(f"there is no study at {root}")
+            _create(root)
+        if not (root / LOCKS).is_dir() and not (root / CALIBRATIONS).is_dir():
+            raise InputError(f"{root} is a Zarr store but not a Photopsy study")
+        if self.record["format"] > FORMAT_VERSION:
+            raise InputError(f"{root} has format {self.record['format']}, which needs a newer Photopsy")
+        self.calibrations = Calibrations(root)
+
+    def __repr__(self) -> str:
+        return f"Study({str(self.root)!r})"
+
+    @property
+    def blinded(self) -> bool:
+        return read_group(self.root)["blinded"]
+
+    def is_withdrawn(self, subject: str) -> bool:
+        return any(marker["key"] == subject_key(subject) for marker in read_group(self.root)["withdrawn"])
+
+    def subjects(self) -> list[str]:
+        return members(self.root)
+
+    def lesions(self, subject: str | None = None) -> list[Lesion]:
+        names = self.subjects() if subject is None else [identifier(subject, "subject")]
+        return [
+            Lesion(self.root, self.root / name / own) for name in names for own in members(self.root / name)
+        ]
+
+    def lesion(self, subject: str, lesion: str, *, create: bool = False) -> Lesion:
+        subject, lesion = identifier(subject, "subject"), identifier(lesion, "lesion")
+        folder = self.root / subject / lesion
+        if create:
+            with self.locked():
+                if self.is_withdrawn(subject):
+                    raise InputError(f"subject {subject} has withdrawn; a new consent needs a new pseudonym")
+                self._ensure(folder.parent, "subject", {})
+                self._ensure(folder, "lesion", NEW_LESION)
+        elif subject not in self.subjects() or lesion not in members(folder.parent):
+            raise InputError(f"{self.root} has no lesion {lesion} of subject {subject}")
+        return Lesion(self.root, folder)
+
+    @staticmethod
+    def _ensure(folder: Path, what: str, record: Json) -> None:
+        names = members(folder.parent)
+        if folder.name in names:
+            return
+        for name in names:
+            if folded(name) == folded(folder.name):
+                raise InputError(f"{what} {folder.name!r} differs from {name!r} only in case; use that one")
+        with building(folder) as aside:
+            write_group(aside, record)
+
+    def _captures(self, lesion: Lesion, modality: str | None) -> Iterator[Capture]:
+        for name in members(lesion.folder):
+            if modality is None or name.rsplit("-", 2)[0] == modality:
+                capture = Capture(self.root, lesion.folder / name)
+                capture.lesion_node = lesion
+                yield capture
+
+    def capture_folders(self) -> list[Path]:
+        """Found without reading any record, so a damaged one hides no other."""
+        return [capture.folder for lesion in self.lesions() for capture in self._captures(lesion, None)]
+
+    def captures(
+        self, modality: str | None = None, *, subject: str | None = None, lesion: str | None = None
+    ) -> list[Capture]:
+        """By subject, then lesion, then time."""
+        wanted = None if lesion is None else identifier(lesion, "lesion")
+        return [
+            capture
+            for node in self.lesions(subject)
+            if wanted in (None, node.name)
+            for capture in sorted(
+                self._captures(node, modality), key=lambda one: (one.record["taken"], one.record["recorded"])
+            )
+        ]
+
+    def capture(self, path: str) -> Capture:
+        """The capture at subject/lesion/capture, or the one with that last name alone."""
+        parts = path.replace("\\", "/").strip("/").split("/")
+        if len(parts) == 3:
+            folder = self.root.joinpath(*(identifier(part, "capture path") for part in parts))
+            found = [folder] if folder.is_dir() else []
+        else:
+            found = [folder for folder in self.capture_folders() if [folder.name] == parts]
+        if not found:
+            raise InputError(f"{self.root} has no capture {path}; `photopsy list` shows the paths")
+        return Capture(self.root, found[0])

@@ -1,0 +1,171 @@
+"""Compute the results of stored captures that are missing or out of date."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from photopsy.data.errors import InputError, PhotopsyError, require
+from photopsy.data.options import Options, parse, share_out
+from photopsy.data.progress import Progress, each, quiet
+from photopsy.data.records import Result
+from photopsy.data.store.arrays import allocate
+from photopsy.data.store.capture import Capture
+from photopsy.data.store.documents import fingerprint
+from photopsy.data.store.study import Study
+from photopsy.data.version import VERSION
+from photopsy.modalities.modality import load_modality
+from photopsy.processing.analysis import Analysis, Job
+
+StudySource = str | os.PathLike[str] | Study
+SCHEDULER_WAIT_S = 15
+
+
+class Plan:
+    """One analysis of one capture. Settings that are not given stay as in the capture's current result."""
+
+    def __init__(self, capture: Capture, options: Mapping[str, Any] | None = None) -> None:
+        self.capture = capture
+        self._kind = load_modality(capture.modality).analysis
+        before = capture.results[-1]["options"] if capture.results else capture.record["options"]
+        self.options: Options = parse(self._kind.options, before | dict(options or {}), "analysis settings")
+        self._earlier = self._earlier_captures()
+
+    def _earlier_captures(self) -> list[Capture]:
+        capture, count = self.capture, self._kind.earlier_captures
+        if not count:
+            return []
+        series = Study(capture.root).captures(
+            capture.modality, subject=capture.subject, lesion=capture.lesion
+        )
+        before = series[: [other.path for other in series].index(capture.path)]
+        return [other for other in before if other.accepted][-count:]
+
+    @property
+    def key(self) -> str:
+        """A hash of inputs, settings and version. It changes while frames are being recorded."""
+        inputs = [
+            (
+                one.digests["inputs"],
+                *(one.record[key] for key in ("header", "calibration", "taken", "status")),
+            )
+            for one in (*self._earlier, self.capture)
+        ]
+        return fingerprint(inputs, self.options.model_dump(mode="json"), self._kind.version, VERSION)
+
+    def start(self) -> Analysis:
+        capture = self.capture
+        earlier = [other.recording() for other in self._earlier]
+        on_disk = partial(allocate, capture.folder)
+        return self._kind(
+            Job(capture.header, capture.calibration, self.options, earlier, capture.taken, on_disk)
+        )
+
+    def replay(self) -> Analysis:
+        analysis = self.start()
+        for frame in self.capture.recording().frames:
+            analysis.add(frame)
+        return analysis
+
+    def conclude(self, result: Result) -> Result:
+        """Add what the capture's record knows and its frames do not."""
+        capture = self.capture
+        problems = list(capture.record["problems"])
+        if capture.status != "complete":
+            cause = capture.record.get("reason") or "the program was interrupted"
+            problems.append(
+                f"the capture is incomplete, with {capture.frames} of {capture.header.frames} frames "
+                f"({cause}); take it again"
+            )
+        whole = result.complete and capture.status == "complete"
+        return replace(result, problems=(*problems, *result.problems), complete=whole)
+
+    def store(self, result: Result | None) -> None:
+        self.capture.add_result(self.key, result, self.options.model_dump(mode="json", exclude_defaults=True))
+
+
+def refresh(capture: Capture, options: Mapping[str, Any] | None = None) -> bool:
+    """Bring a capture's result up to date. Returns whether there was anything to do."""
+    if capture.status == "recording" or not capture.frames:
+        return False
+    plan = Plan(capture, options)
+    stored = [entry["id"] for entry in capture.results]
+    key = plan.key
+    if stored[-1:] == [key]:
+        return False
+    plan.store(None if key in stored else plan.conclude(plan.replay().result()))
+    return True
+
+
+@dataclass
+class Processed:
+    """Paths of the captures that were computed and that needed nothing, and why others failed."""
+
+    computed: list[str] = field(default_factory=list)
+    current: list[str] = field(default_factory=list)
+    failed: dict[str, str] = field(default_factory=dict)
+
+
+def _attempt(root: Path, options: Mapping[str, Any], path: str) -> tuple[str, bool | str]:
+    """Runs here or on a worker. Whatever one capture does, the others go on."""
+    try:
+        capture = Capture(root, root / path)
+        known = load_modality(capture.modality).analysis.options.model_fields
+        return path, refresh(capture, {key: value for key, value in options.items() if key in known})
+    except Exception as error:
+        return path, str(error) if isinstance(error, PhotopsyError) else repr(error)
+
+
+def _on_cluster(
+    scheduler: str, work: Any, paths: Sequence[str], progress: Progress
+) -> Iterator[tuple[str, bool | str]]:
+    distributed = require("distributed", "cluster")
+    try:
+        client = distributed.Client(scheduler, timeout=SCHEDULER_WAIT_S, set_as_default=False)
+    except (OSError, ValueError):
+        raise PhotopsyError(f"no Dask scheduler answers at {scheduler}; start `dask scheduler`") from None
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=SCHEDULER_WAIT_S)
+        except TimeoutError:
+            raise PhotopsyError(f"the scheduler at {scheduler} has no worker; start `dask worker`") from None
+        futures = dict(zip(client.map(work, paths, pure=False), paths, strict=True))
+        for done, future in enumerate(distributed.as_completed(futures, loop=client.loop), 1):
+            progress("Processing", done, len(paths))
+            error = future.exception()
+            yield (futures[future], repr(error)) if error else future.result()
+
+
+def process(
+    study: StudySource,
+    modality: str | None = None,
+    *,
+    options: Mapping[str, Any] | None = None,
+    scheduler: str | None = None,
+    progress: Progress = quiet,
+) -> Processed:
+    """Safe to interrupt and repeat. With `scheduler`, Dask workers that see the same folder do the work."""
+    study = Study(study)
+    wanted = modality and load_modality(modality).name
+    kinds = {"/".join(folder.parts[-3:]): folder.name.rsplit("-", 2)[0] for folder in study.capture_folders()}
+    paths = [path for path, kind in kinds.items() if wanted in (None, kind)]
+    if options:
+        if not paths:
+            raise InputError(f"{study.root} has no capture that these settings could apply to")
+        groups = [load_modality(kind).analysis.options for kind in sorted({kinds[path] for path in paths})]
+        for group, values in zip(groups, share_out(options, *groups), strict=True):
+            parse(group, values, "analysis settings")
+    work = partial(_attempt, study.root.resolve(), dict(options or {}))
+    if scheduler:
+        outcomes = _on_cluster(scheduler, work, paths, progress)
+    else:
+        outcomes = each("Processing", work, paths, progress, threads=2)  # one computes while one syncs
+    done = Processed()
+    for path, outcome in sorted(outcomes):
+        if isinstance(outcome, str):
+            done.failed[path] = outcome
+        else:
+            (done.computed if outcome else done.current).append(path)
+    return done

@@ -1,0 +1,60 @@
+"""The whole path on simulated devices: cohort, training, a new lesion through the real drivers, decision."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from photopsy.data.errors import InputError
+from photopsy.data.progress import Progress, quiet
+from photopsy.data.records import Decision
+from photopsy.data.store.capture import Capture
+from photopsy.data.store.study import Study
+from photopsy.modalities.modality import load_modality
+from photopsy.workflows.session import Session
+from photopsy.workflows.simulation import simulate
+from photopsy.workflows.training import train
+
+
+@dataclass(frozen=True)
+class Demonstration:
+    study: Study
+    model: Path
+    capture: Capture
+    decision: Decision | None
+
+
+def demo(
+    modality: str = "maflim",
+    out: str | os.PathLike[str] = "demo",
+    *,
+    seed: int = 0,
+    subjects: int | None = None,
+    progress: Progress = quiet,
+) -> Demonstration:
+    """Writes `study.zarr` and `<modality>.safetensors` under `out`. Demos can share one folder."""
+    chosen = load_modality(modality)
+    plan = chosen.demo
+    study = Study(Path(out) / "study.zarr", create=True)
+    if not all(capture.simulated for capture in study.captures()):
+        raise InputError(f"{study.root} holds real captures; choose another folder for the demo")
+    options = {**plan.simulation, **plan.analysis}
+    simulate(
+        modality, study, subjects=subjects or plan.subjects, seed=seed, options=options, progress=progress
+    )
+    path = Path(out) / f"{chosen.name}.safetensors"
+    path.unlink(missing_ok=True)  # an earlier demo's
+    model = train(
+        modality, study.root, path, classifier=plan.classifier, options=plan.training, progress=progress
+    )
+    progress("Taking a new lesion", 0, 1)
+    if chosen.instrument is None:
+        capture = simulate(modality, study, subjects=1, seed=seed + 1, labelled=False, options=options)[-1]
+        result = capture.result()
+        made = result and model.decide(result, simulated=True, sample=capture.sample)
+        decision = made and capture.add_decision(made, model.id, bedside=True)
+    else:
+        with Session(study, modality, simulate=True, model=model, options=options, seed=seed) as session:
+            outcome = session.capture(f"new-{chosen.name}", "L1")
+        capture, decision = outcome.capture, outcome.decision
+    progress("Taking a new lesion", 1, 1)
+    return Demonstration(study, path, capture, decision)

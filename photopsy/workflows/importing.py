@@ -1,0 +1,97 @@
+"""Bring other instruments' files into a study."""
+
+import datetime
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from photopsy.data.dates import parse_date
+from photopsy.data.errors import InputError
+from photopsy.data.options import parse, share_out
+from photopsy.data.progress import Progress, each, quiet
+from photopsy.data.records import Recording, Sample
+from photopsy.data.store.capture import Capture
+from photopsy.data.store.identifiers import identifier
+from photopsy.data.store.recorder import store_recording
+from photopsy.data.store.study import Study
+from photopsy.modalities.modality import load_modality
+from photopsy.workflows.analysing import StudySource, refresh
+
+
+def _completed(
+    recording: Recording, subject: str | None, lesion: str | None, taken: datetime.datetime | None
+) -> Recording:
+    names = {}
+    for what, given, own in (("subject", subject, recording.subject), ("lesion", lesion, recording.lesion)):
+        name = own or given
+        if name is None:
+            raise InputError(f"the files do not name the {what}; give --{what}")
+        names[what] = identifier(name, what)
+        if given is not None and identifier(given, what) != names[what]:
+            raise InputError(f"the files name {what} {own}, but --{what} says {given}")
+    return replace(
+        recording, subject=names["subject"], lesion=names["lesion"], taken=taken or recording.taken
+    )
+
+
+def import_files(
+    modality: str,
+    study: StudySource,
+    files: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
+    *,
+    subject: str | None = None,
+    lesion: str | None = None,
+    date: str | datetime.date | None = None,
+    sample: Sample | None = None,
+    rig: str | None = None,
+    options: Mapping[str, Any] | None = None,
+    progress: Progress = quiet,
+) -> list[Capture]:
+    """Store and process the captures in `files`. One that the lesion already has is not stored again.
+
+    `options` are the importer's (such as `irf`, `white`, `dark`), the analysis's and the capture's details.
+    """
+    chosen = load_modality(modality)
+    paths = [Path(files)] if isinstance(files, str | os.PathLike) else [Path(file) for file in files]
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path} does not exist")
+    reading, analysis, details = share_out(
+        options, chosen.importer.options, chosen.analysis.options, chosen.details
+    )
+    parse(chosen.analysis.options, analysis, "analysis settings")
+    details = parse(chosen.details, details, "capture details").model_dump(mode="json")
+    day = parse_date(date, what="--date") if isinstance(date, str) else date
+    # Noon keeps the day the same in nearly every time zone.
+    taken = day and datetime.datetime.combine(day, datetime.time(12), datetime.UTC)
+    found = chosen.importer.read(paths, parse(chosen.importer.options, reading, "import settings"))
+    recordings = [_completed(recording, subject, lesion, taken) for recording in found]
+    if not recordings:
+        raise InputError(f"{', '.join(map(str, paths))}: no capture was found")
+    if chosen.importer.needs_date:
+        if day and len(recordings) > 1:
+            raise InputError(
+                "one --date cannot serve several visits; import them one at a time or from a table"
+            )
+        if any(recording.taken is None for recording in recordings):
+            raise InputError("a file does not say when it was taken; give --date, such as --date 2026-03-31")
+    opened = Study(study, create=True)
+
+    def store(recording: Recording) -> Capture:
+        kind = sample or chosen.sample
+        return store_recording(
+            opened, chosen.name, recording, sample=kind, rig=rig, details=details, options=analysis
+        )
+
+    captures = list(each("Importing", store, recordings, progress))
+    # Results that compare visits change when an earlier visit is added.
+    lesions = sorted({(capture.subject, capture.lesion) for capture in captures})
+    series = [one for who, own in lesions for one in opened.captures(chosen.name, subject=who, lesion=own)]
+    new = {capture.path for capture in captures}
+    touched = [one for one in series if one.path in new or chosen.analysis.earlier_captures]
+    list(
+        each("Processing", lambda one: refresh(one, analysis if one.path in new else None), touched, progress)
+    )
+    return [opened.capture(capture.path) for capture in captures]

@@ -1,0 +1,87 @@
+"""Views of what a study holds: a capture, a lesion over time, a rig's drift."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+import numpy as np
+
+from photopsy.data.records import Json
+from photopsy.data.store.capture import Capture
+from photopsy.data.store.documents import read_group
+from photopsy.data.store.study import Study
+from photopsy.data.views import CurveView, Series, View
+from photopsy.modalities.modality import load_modality
+
+
+def capture_views(capture: Capture) -> list[View]:
+    """Of the current result, with the evidence of the latest decision where that may be shown."""
+    result = capture.result()
+    if result is None:
+        return []
+    decision = capture.decision(evidence=True)
+    return load_modality(capture.modality).views(result.with_evidence(decision and decision.evidence))
+
+
+def _days(times: Sequence[datetime]) -> np.ndarray:
+    return np.array([(time - times[0]).total_seconds() / 86400 for time in times])
+
+
+def trend_views(captures: Sequence[Capture]) -> list[View]:
+    """One lesion's risk, and each modality's telling features, against time. Retakes alone are no trend."""
+    counted = [capture for capture in captures if capture.accepted]
+    if len({capture.taken.date() for capture in counted}) < 2:
+        return []
+    risks: dict[str, list[tuple[float, float]]] = {}
+    trends: dict[str, list[tuple[float, float]]] = {}
+    for capture, day in zip(counted, _days([capture.taken for capture in counted]), strict=True):
+        modality = load_modality(capture.modality)
+        decision, result = capture.decision(), capture.result(arrays=())
+        if decision is not None and decision.probabilities is not None:
+            risk = sum(decision.probabilities.get(name, 0.0) for name in modality.task.positive)
+            risks.setdefault(f"{modality.name}: {' or '.join(modality.task.positive)}", []).append(
+                (day, risk)
+            )
+        for feature, title in modality.trends.items():
+            if result is not None and feature in result.features:
+                trends.setdefault(title, []).append((day, result.features[feature]))
+
+    def series(label: str, points: list[tuple[float, float]]) -> Series:
+        days, values = np.array(points).T
+        return Series(label, days, values, "both")
+
+    since = f"Days since {counted[0].taken.date()}"
+    views: list[View] = [
+        CurveView(title, (series("", points),), since, title)
+        for title, points in trends.items()
+        if points[1:]
+    ]
+    if risks:
+        lines = tuple(series(label, points) for label, points in risks.items())
+        views.insert(0, CurveView("Risk against time", lines, since, "Probability", y_limits=(-0.03, 1.03)))
+    return views
+
+
+def _drift_view(name: str, checks: list[Json]) -> View:
+    days = _days([datetime.fromisoformat(check["time"]) for check in checks])
+    figures = [check["figures"][name] for check in checks]
+    value, expected, tolerance = (
+        np.array([figure[key] for figure in figures], float) for key in ("value", "expected", "tolerance")
+    )
+    failed = np.array([not figure["passed"] for figure in figures])
+    series = [
+        Series("", days, value, "both"),
+        Series("limits", days, expected + tolerance, "guide"),
+        Series("", days, expected - tolerance, "guide"),
+    ]
+    series += [Series("failed", days[failed], value[failed], "points")] if failed.any() else []
+    title = name.replace("_", " ") + (" (simulated)" if checks[-1]["simulated"] else "")
+    return CurveView(title, tuple(series), f"Days since {checks[0]['time'][:10]}", figures[0]["unit"])
+
+
+def drift_views(study: Study) -> dict[str, list[View]]:
+    """For each rig, a chart of each figure of its daily checks."""
+    rigs: dict[str, dict[str, list[Json]]] = {}
+    for check in read_group(study.root)["checks"]:
+        for name in check["figures"]:
+            rigs.setdefault(check["rig"], {}).setdefault(name, []).append(check)
+    return {rig: [_drift_view(name, checks) for name, checks in named.items()] for rig, named in rigs.items()}
