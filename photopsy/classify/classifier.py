@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from photopsy.data.errors import InputError
 from photopsy.data.options import Options
 from photopsy.data.records import Json, Result
 from photopsy.data.tables import column_key
@@ -117,6 +118,12 @@ class Classifier(ABC):
     def make(self, setup: Setup) -> Estimator:
         """An estimator that has not been fitted."""
 
+    def as_published(
+        self, inputs: np.ndarray, y: np.ndarray, groups: np.ndarray, setup: Setup
+    ) -> Callable[[Setup], Estimator]:
+        """For `protocol="paper"`: a `make` with the choices that the paper made on all of its data."""
+        raise InputError(f"{self.name} has no protocol of a paper's. Leave the protocol out.")
+
     @abstractmethod
     def save(self, estimator: Estimator) -> tuple[Arrays, Json]:
         """A fitted estimator as plain numbers, which must mean the same in every later version."""
@@ -130,6 +137,9 @@ class Classifier(ABC):
         if hasattr(estimator, "predict_proba"):
             return Verdict(probabilities=estimator.predict_proba(row)[0])
         return Verdict(label=int(estimator.predict(row)[0]))
+
+    def warm_up(self, estimator: Estimator, setup: Setup) -> None:  # noqa: B027
+        """Do whatever would make the first `judge` slow."""
 
     def used_features(self, estimator: Estimator, setup: Setup) -> tuple[str, ...]:
         """Those that decide. A capture with one of them far outside the training data is withheld."""

@@ -1,0 +1,229 @@
+"""Commands from histopathology to decisions: label, evaluate, train, classify and export."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from photopsy.app.commands.study import OnlyModality, OnlySubject, given
+from photopsy.app.output import (
+    ModalityArgument,
+    OperatorOption,
+    Reply,
+    SetOption,
+    StudyArgument,
+    decision_text,
+    settings_from,
+    showing_progress,
+    table,
+)
+from photopsy.data.errors import InputError
+
+MapOption = Annotated[
+    list[str] | None,
+    Option(
+        "--map", metavar="DIAGNOSIS=CLASS", help="The class of a diagnosis that the modality does not list."
+    ),
+]
+FoldsOption = Annotated[
+    int | None, Option(help="Folds by subject; 1 tests on a quarter of them. Default: the classifier's own.")
+]
+TestOption = Annotated[str | None, Option(metavar="A,B,...", help="A fixed split: test on these subjects.")]
+ProtocolOption = Annotated[str | None, Option(help="nested, or paper: optimistic, for comparison only.")]
+UnitOption = Annotated[str | None, Option(help="lesion (its last accepted capture), or capture (every one).")]
+SensitivityOption = Annotated[
+    float | None, Option(help="Set the threshold for this sensitivity, such as 0.95.")
+]
+PermutationsOption = Annotated[int | None, Option(help="Shuffles of the labels, for a p-value.")]
+SeedOption = Annotated[int | None, Option(help="Fixes folds, resampling and training. Default: 0.")]
+OverwriteOption = Annotated[bool, Option("--overwrite", help="Replace the file if it exists.")]
+_REPORT_HELP = "A folder for the report, the predictions as CSV and the figures as SVG."
+
+
+def _mapping(pairs: Iterable[str] | None) -> dict[str, str]:
+    mapping = {}
+    for pair in pairs or ():
+        word, _, meaning = (part.strip() for part in pair.rpartition("="))
+        if not word or not meaning:
+            raise InputError(f'--map takes DIAGNOSIS=CLASS, such as "Spitz naevus=benign", not {pair!r}')
+        mapping[word] = meaning
+    return mapping
+
+
+def _estimate_text(summary: Mapping[str, Any]) -> list[str]:
+    from photopsy.classify import views
+
+    found = dict(summary)
+    tables = [views.figures_table, views.confusion_table, views.counts_table, views.comparison_table]
+    shown = [table(view.columns, view.rows) for make in tables if (view := make(found))]
+    return [("SIMULATED DATA. " if found["simulated"] else "") + views.method_text(found), *shown]
+
+
+def label(
+    study: StudyArgument,
+    labels: Annotated[Path, Argument(metavar="TABLE", help="CSV or xlsx with subject, lesion and label.")],
+    mapping: MapOption = None,
+    operator: OperatorOption = None,
+    reason: Annotated[
+        str | None, Option(help="Why, such as a second reading. It is kept in the history.")
+    ] = None,
+) -> Reply:
+    """Enter histopathology. Doubtful rows are listed and left out; exit 2 if no row could be used."""
+    from photopsy.workflows import labelling
+
+    done = labelling.label(study, labels, mapping=_mapping(mapping), operator=operator, reason=reason)
+    parts = [
+        f"{done.labelled} labelled, {len(done.corrected)} corrected, {done.unchanged} unchanged, "
+        f"{len(done.refused)} rows left out. {len(done.unlabelled)} lesions have no label yet."
+    ]
+    meanings = [
+        (text, modality, name or "only scored")
+        for text, classes in done.mapping.items()
+        for modality, name in classes.items()
+    ]
+    parts += [table(["label", "modality", "class"], meanings)] * bool(meanings)
+    for rows, last in ((done.corrected, "was"), (done.refused, "problem")):
+        keys = ["line", "subject", "lesion", "label", last]
+        parts += [table(keys, ([row[key] for key in keys] for row in rows))] * bool(rows)
+    parts += [f"Columns not stored: {', '.join(done.ignored_columns)}"] * bool(done.ignored_columns)
+    used = done.labelled or done.corrected or done.unchanged
+    return Reply(done.to_json(), "\n\n".join(parts), 2 if done.refused and not used else 0)
+
+
+def evaluate(
+    arguments: Annotated[
+        list[str],
+        Argument(
+            metavar="MODALITY SOURCE...",
+            help="A modality (not needed with --model), then studies or feature tables to pool.",
+        ),
+    ],
+    out: Annotated[Path | None, Option(help=_REPORT_HELP)] = None,
+    model: Annotated[
+        str | None, Option(help="Score this frozen model on subjects that it never saw.")
+    ] = None,
+    classifier: Annotated[str | None, Option(help="One, several with commas between, or all.")] = None,
+    folds: FoldsOption = None,
+    test_subjects: TestOption = None,
+    protocol: ProtocolOption = None,
+    unit: UnitOption = None,
+    sensitivity: SensitivityOption = None,
+    permutations: PermutationsOption = None,
+    seed: SeedOption = None,
+    mapping: MapOption = None,
+    settings: SetOption = None,
+) -> Reply:
+    """Estimate how a classifier does on subjects that it never saw."""
+    from photopsy.modalities.modality import modality_names
+    from photopsy.workflows import training
+
+    named = model is None or (len(arguments) > 1 and arguments[0].lower() in modality_names())
+    modality, sources = (arguments[0], arguments[1:]) if named else (None, arguments)
+    if not sources:
+        raise InputError("name a modality and then a study or table, such as: evaluate maflim study.zarr")
+    if out is not None and (out.is_file() or out.suffix.lower() in (".html", ".csv", ".json", ".svg")):
+        raise InputError(f"--out names a folder for the report and its files, not the file {out}")
+    flags = given(folds=folds, test_subjects=test_subjects, protocol=protocol, unit=unit)
+    flags |= given(sensitivity=sensitivity, permutations=permutations, seed=seed)
+    with showing_progress() as progress:
+        found = training.evaluate(
+            modality,
+            sources,
+            classifier,
+            settings_from(settings) | flags,
+            model=model,
+            mapping=_mapping(mapping),
+            checkpoints=out and out / "checkpoints",
+            progress=progress,
+        )
+    lines = [*_estimate_text(found.summary), *(f"Warning: {text}" for text in found.warnings)]
+    files = _report(found, out) if out else {}
+    return Reply(
+        found.to_json() | files, "\n\n".join(lines + [f"Report: {files.get('report')}"] * bool(files))
+    )
+
+
+def _report(evaluation: Any, out: Path) -> dict[str, Any]:
+    from photopsy.app.evaluation_report import report_evaluation
+
+    return report_evaluation(evaluation, out)
+
+
+def train(
+    modality: ModalityArgument,
+    sources: Annotated[list[Path], Argument(metavar="SOURCE...", help="Studies or feature tables to pool.")],
+    out: Annotated[Path, Option(help="The model file to write, such as skin.safetensors.")],
+    report: Annotated[Path | None, Option(help=_REPORT_HELP)] = None,
+    classifier: Annotated[str | None, Option(help="`photopsy settings MODALITY` lists them.")] = None,
+    folds: Annotated[int | None, Option(help="As for evaluate; 0 trains with no estimate.")] = None,
+    test_subjects: TestOption = None,
+    protocol: ProtocolOption = None,
+    unit: UnitOption = None,
+    sensitivity: SensitivityOption = None,
+    permutations: PermutationsOption = None,
+    seed: SeedOption = None,
+    mapping: MapOption = None,
+    overwrite: OverwriteOption = False,
+    settings: SetOption = None,
+) -> Reply:
+    """Evaluate a classifier, fit it to all subjects, and write a model file."""
+    from photopsy.workflows import training
+
+    flags = given(folds=folds, test_subjects=test_subjects, protocol=protocol, unit=unit)
+    flags |= given(sensitivity=sensitivity, permutations=permutations, seed=seed)
+    evaluations: list[Any] = []
+    with showing_progress() as progress:
+        model = training.train(
+            modality,
+            sources,
+            out,
+            classifier,
+            settings_from(settings) | flags,
+            mapping=_mapping(mapping),
+            overwrite=overwrite,
+            on_evaluation=evaluations.append,
+            progress=progress,
+        )
+    summary = model.evaluation or dict.fromkeys(("auc", "sensitivity", "specificity"))
+    warnings = [*(summary.get("warnings") or ()), *model.provenance["warnings"]]
+    lines = _estimate_text(summary) if model.evaluation else ["No estimate was made."]
+    lines += [f"Warning: {text}" for text in warnings]
+    lines.append(f"Model: {out} (id {model.id}, threshold {model.fitted.threshold:.3g})")
+    files = _report(evaluations[0], report) if report and evaluations else {}
+    about = {
+        "model": out,
+        "id": model.id,
+        "threshold": model.fitted.threshold,
+        "provenance": model.provenance,
+    }
+    lines += [f"Report: {files.get('report')}"] * bool(files)
+    return Reply(summary | about | files | {"warnings": warnings}, "\n\n".join(lines))
+
+
+def classify(
+    study: StudyArgument,
+    model: Annotated[str, Option(help="A model file, or the name of a built-in model.")],
+    subject: OnlySubject = None,
+) -> Reply:
+    """Store and show a model's decision for each capture of its modality."""
+    from photopsy.workflows import classifying
+
+    with showing_progress() as progress:
+        decisions = classifying.classify_captures(study, model, subject=subject, progress=progress)
+    rows = [(one["capture"], "trained on" * one["trained_on"], decision_text(one)) for one in decisions]
+    return Reply({"decisions": decisions}, table(["capture", "subject", "decision"], rows))
+
+
+def export(
+    study: StudyArgument,
+    out: Annotated[Path, Option(help="A .csv file gets the table of features.")],
+    modality: OnlyModality = None,
+    overwrite: OverwriteOption = False,
+) -> Reply:
+    """Write a study's features for other programs."""
+    from photopsy.workflows import exporting
+
+    with showing_progress() as progress:
+        done = exporting.export(study, out, modality=modality, overwrite=overwrite, progress=progress)
+    return Reply(done, f"{done['rows']} captures: {out}")

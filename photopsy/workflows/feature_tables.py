@@ -1,0 +1,134 @@
+"""Cases as a table of `subject`, `lesion`, `label` and features. What is written reads back the same."""
+
+import json
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, time
+from functools import partial
+from pathlib import Path
+from typing import Any, get_args
+
+from photopsy.classify.classifier import Example
+from photopsy.classify.cohort import Case
+from photopsy.data.errors import InputError
+from photopsy.data.records import Json, Result, Sample
+from photopsy.data.tables import Table, column_key, write_csv
+from photopsy.modalities.modality import Modality
+from photopsy.workflows.labels import COVARIATES, Vocabulary, covariates_of, read_labelled
+
+_RECORD = (
+    "modality",
+    "capture",
+    "date",
+    "study",
+    "rig",
+    "sample",
+    "simulated",
+    "settings",
+    "digest",
+    "problem",
+)
+# Row numbers and the like follow the class in a sorted table, so they must never pass for features.
+_BOOKKEEPING = ("class", "age", "id", "index", "row", "no", "number", "unnamed_0", "fold", "split", "visit")
+_TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": False}
+_MOST_LISTED = 10
+
+
+def write_cases(path: Path, modality: Modality, cases: Sequence[Case]) -> None:
+    features = list({name: None for case in cases for name in case.example.features})
+    covariates = [name for name in COVARIATES if any(name in case.covariates for case in cases)]
+
+    def row(case: Case) -> list[object]:
+        example = case.example
+        return [
+            *(example.subject, example.lesion, case.diagnosis, modality.task.class_of(case.diagnosis or "")),
+            *map(example.features.get, features),
+            *map(case.covariates.get, covariates),
+            *(modality.name, case.name, example.taken and example.taken.date(), case.study, case.rig),
+            *(
+                case.sample,
+                "yes" if case.simulated else "no",
+                json.dumps(case.domain),
+                case.digest,
+                case.problem,
+            ),
+        ]
+
+    write_csv(
+        path, ["subject", "lesion", "label", "class", *features, *covariates, *_RECORD], map(row, cases)
+    )
+
+
+def _feature_columns(table: Table) -> list[str]:
+    others = {"subject", "lesion", "label", *_RECORD, *COVARIATES, *_BOOKKEEPING}
+    named = (name for name, header in zip(table.columns, table.headers, strict=True) if column_key(header))
+    names = [name for name in named if name not in others]
+    # A column with no value at all is a feature that is missing, not a column of notes.
+    names = [
+        name
+        for name in names
+        if table.is_numeric(name) or {"", "nan"} >= set(map(str.lower, table.text(name)))
+    ]
+    return [name for name in names if any(table.text(name))]
+
+
+def _choices(table: Table, column: str, meanings: dict[str, Any]) -> list[Any]:
+    cells = table.text(column) if column in table else [""] * len(table)
+    for row, cell in enumerate(cells):
+        if cell.casefold() not in meanings:
+            raise InputError(
+                f"{table.where(row, column)}: {cell!r} should be {' or '.join(filter(None, meanings))}."
+            )
+    return [meanings[cell.casefold()] for cell in cells]
+
+
+def _settings(text: str, where: str) -> Json | None:
+    try:
+        return dict(json.loads(text)) if text else None
+    except (ValueError, TypeError):
+        raise InputError(f"{where} is not as `export` wrote it. Export the table again.") from None
+
+
+def _diagnoses(table: Table, words: Vocabulary) -> list[str | None]:
+    labels = table.text("label")
+    known = {text: words.diagnosis(text) for text in labels}
+    unknown = [text for text, diagnosis in known.items() if diagnosis is None and column_key(text)]
+    if unknown:
+        listed = (
+            f"{table.where(labels.index(text))}: {words.advice(text)}" for text in unknown[:_MOST_LISTED]
+        )
+        more = [f"and {len(unknown) - _MOST_LISTED} more"] * (len(unknown) > _MOST_LISTED)
+        raise InputError("\n".join([*listed, *more]))
+    return [known[text] for text in labels]
+
+
+def read_cases(path: Path, modality: Modality, words: Vocabulary) -> Iterator[Case]:
+    table = read_labelled(path)
+    names = _feature_columns(table)
+    if not names:
+        raise InputError(f"{path} has no column of numbers to use as a feature.")
+    columns = [table.numbers(name, allow_missing=True).tolist() for name in names]
+    _choices(table, "modality", dict.fromkeys(("", modality.name)))
+    simulated = _choices(table, "simulated", _TRUTHS)
+    samples = _choices(table, "sample", {"": modality.sample} | {name: name for name in get_args(Sample)})
+    subjects, lesions = (table.text(name, allow_missing=False) for name in ("subject", "lesion"))
+    days = table.dates("date") if "date" in table else [None] * len(table)
+    text = {name: table.text(name) if name in table else [""] * len(table) for name in _RECORD}
+    described = zip(
+        zip(*columns, strict=True), _diagnoses(table, words), covariates_of(table), days, strict=True
+    )
+    for row, (values, diagnosis, covariates, day) in enumerate(described):
+        features = dict(zip(names, values, strict=True))
+        taken = None if day is None else datetime.combine(day, time(), UTC)
+        yield Case(
+            Example(features, partial(Result, features=features), subjects[row], lesions[row], taken),
+            name=table.where(row),
+            diagnosis=diagnosis,
+            study=text["study"][row] or None,
+            simulated=simulated[row],
+            sample=samples[row],
+            domain=_settings(text["settings"][row], table.where(row, "settings")),
+            digest=text["digest"][row] or None,
+            rig=text["rig"][row] or None,
+            covariates=covariates,
+            problem=text["problem"][row] or None,
+        )

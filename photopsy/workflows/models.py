@@ -1,0 +1,55 @@
+"""Open a model by its file, or by the name of one that needs no training."""
+
+import os
+from pathlib import Path
+
+from photopsy.classify.classifier import Classifier, Setup, Task
+from photopsy.classify.fitting import Fitted
+from photopsy.classify.model import Model, Training
+from photopsy.data.errors import InputError
+from photopsy.modalities.modality import Modality, load_modality, modality_names
+
+ModelSource = Model | str | os.PathLike[str]
+
+
+def find_classifier(modality: Modality, name: str | None) -> Classifier:
+    for classifier in modality.classifiers:
+        if name is None or classifier.name.casefold() == name.strip().casefold():
+            return classifier
+    known = ", ".join(classifier.name for classifier in modality.classifiers)
+    raise InputError(f"{modality.name} has no classifier {name!r}; there are: {known}")
+
+
+def _find(modality: str, classifier: str) -> tuple[Task, Classifier]:
+    found = load_modality(modality)
+    return found.task, find_classifier(found, classifier)
+
+
+def _built_in(name: str, modality: Modality) -> Model | None:
+    for classifier in modality.classifiers:
+        if built_in := classifier.built_in.get(name):
+            setup = Setup(modality.task, classifier.options(), built_in.features)
+            training = Training(sample=modality.sample, domain=built_in.domain)
+            fitted = Fitted(built_in.make(setup))
+            return Model(modality.name, classifier, setup, fitted, training, stored_id=name)
+    return None
+
+
+def open_model(source: ModelSource, modality: str | None = None) -> Model:
+    """With a `modality`, a model of another is refused. Opening a file runs nothing that is in it."""
+    if isinstance(source, Model):
+        model = source
+    elif Path(source).is_file():
+        model = Model.load(Path(source), _find)
+    else:
+        named = str(source).isalpha()  # a mistyped path need not load every modality
+        names = [] if not named else [modality] if modality else modality_names()
+        found = [each for name in names if (each := _built_in(str(source).lower(), load_modality(name)))]
+        if not found:
+            raise InputError(f"there is no model file {source}; `photopsy train` makes one")
+        if len(found) > 1:
+            raise InputError(f"several modalities have a model named {source}; say which is meant")
+        model = found[0]
+    if modality is not None and model.modality != modality.lower():
+        raise InputError(f"the model is for {model.modality}, and cannot score {modality}")
+    return model
