@@ -39,6 +39,20 @@ def read_decays(
     """Read decays of one channel, with frames summed. Without `irf`, one stored beside them is used."""
     path = Path(path)
     found = load(path, dataset=dataset, axes=axes, dt_ns=dt_ns)
+    return decays_of(found, path, irf, irf_dataset=irf_dataset, channel=channel, axes=axes, dt_ns=dt_ns)
+
+
+def decays_of(
+    found: Measurement,
+    path: Path,
+    irf: str | Path | None = None,
+    *,
+    irf_dataset: str | None = None,
+    channel: int | None = None,
+    axes: str | None = None,
+    dt_ns: float | None = None,
+) -> Decays:
+    """As `read_decays`, for what has been loaded from `path` already."""
     times_ns = _times(found, path)
     notes = list(found.attrs.get("notes", ()))
     found = _one_channel(found, path, channel, notes)
