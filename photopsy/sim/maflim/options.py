@@ -16,3 +16,4 @@ class MaflimSimulation(Options):
     motion: float = Field(0.05, ge=0, le=2, description="How far the hand drifts during a frame, in mm.")
     brightness: float = Field(1.0, ge=0, le=100, description="Scales the signal: above 3, skin saturates.")
     lesion_size: float = Field(1.0, ge=0, le=5, description="Scales the lesion; 0 leaves plain skin.")
+    digitizer: Literal["ni", "tektronix"] = Field("ni", description="Which one the emulated rig has.")
