@@ -1,6 +1,7 @@
 import json
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
@@ -41,3 +42,9 @@ def cli():
         return json.loads(done.stdout)
 
     return run
+
+
+@pytest.fixture(autouse=True)
+def _quick_serial_close(monkeypatch):
+    """pyserial sleeps 0.3 s after closing a socket, for the sake of servers slower than the emulators."""
+    monkeypatch.setattr("serial.urlhandler.protocol_socket.time", SimpleNamespace(sleep=lambda seconds: None))
