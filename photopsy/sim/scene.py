@@ -66,11 +66,16 @@ class RemoteScene(Scene):
 
     def __init__(self, port: int) -> None:
         self._lock = threading.Lock()
+        self._port = port
+        self._connect()
+
+    def _connect(self) -> None:
         try:
-            self._socket = socket.create_connection(("127.0.0.1", port), timeout=10)
+            self._socket = socket.create_connection(("127.0.0.1", self._port), timeout=10)
         except OSError:
             raise DeviceError("emulators: none is running for this rig; start `photopsy emulate`") from None
         self._replies = self._socket.makefile("rb")
+        self._in_step = True
 
     def close(self) -> None:
         self._replies.close()
@@ -79,8 +84,14 @@ class RemoteScene(Scene):
     def _call(self, name: str, **arguments: Any) -> Any:
         try:
             with self._lock:
+                if not self._in_step:  # Ctrl-C cut the last call short, and its reply is still due
+                    self.close()
+                    self._connect()
+                self._in_step = False
                 self._socket.sendall(json.dumps([name, arguments]).encode() + b"\n")
-                return json.loads(self._replies.readline())
+                reply = json.loads(self._replies.readline())
+                self._in_step = True
+                return reply
         except (OSError, ValueError):
             raise DeviceError("emulators: they have stopped; start `photopsy emulate` again") from None
 
