@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from photopsy.data.errors import InputError, PhotopsyError
+from photopsy.data.formats.envi import header_beside
 from photopsy.data.formats.measurement import Measurement
 
 if TYPE_CHECKING:
@@ -36,6 +37,8 @@ READERS = {
     ".dat": "text",
     ".asc": "text",
     ".xlsx": "text",
+    **dict.fromkeys((".hdr", ".raw", ".img", ".bil", ".bip", ".bsq", ".bin", ".cue"), "envi"),
+    ".cu3s": "cu3s",
     "/": "davis",
     ".set": "davis",
     ".im7": "davis",
@@ -99,6 +102,8 @@ def _reader_name(path: Path) -> str:
         raise InputError(f"{path} does not exist.")
     name = "/" if path.is_dir() else path.name.casefold()
     endings = [ending for ending in READERS if name.endswith(ending)]
+    if path.is_file() and path.suffix.casefold() in ("", ".dat") and header_beside(path):
+        return "envi"  # its data file may have a name that says nothing
     if not endings:
         known = ", ".join(sorted(set(READERS) - {"/"}))
         raise InputError(f"{path} is not a kind of file that can be read. These can: {known}.")

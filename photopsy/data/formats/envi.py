@@ -1,0 +1,206 @@
+"""ENVI cubes: a text header beside a file of raw values."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from photopsy.data.errors import InputError
+from photopsy.data.formats.measurement import Measurement
+from photopsy.data.limits import check_bytes, check_complete, check_size
+from photopsy.data.records import Map
+
+DATA_SUFFIXES = ("", ".raw", ".img", ".bil", ".bip", ".bsq", ".bin", ".dat", ".cue")
+REFLECTANCE = "reflectance"  # the unit of a map whose values are reflectance from 0 to 1
+
+_TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 14: "i8", 15: "u8"}
+_STORED_AXES = {"bsq": "byx", "bil": "ybx", "bip": "yxb"}
+_NANOMETRES = {"nm": 1.0, "nanomet": 1.0, "um": 1e3, "µm": 1e3, "μm": 1e3, "micro": 1e3, "mm": 1e6}
+_NANOMETRES |= {"millimet": 1e6, "cm": 1e7, "centimet": 1e7, "met": 1e9, "m": 1e9}
+# ENVI has no key for the exposure. These are ours, Specim's, Cubert's, Resonon's and Headwall's, all in ms.
+_EXPOSURE_KEYS = ("exposure ms", "tint", "integration time", "shutter", ";exposure (ms)")
+_ENTRY = re.compile(r"^([^=\n]+)=[ \t]*(\s*\{[^}]*\}|.*)", re.MULTILINE)
+_COMMENT = re.compile(r"^[ \t]*;.*\n", re.MULTILINE)
+
+
+def header_beside(path: Path) -> Path | None:
+    """The header of a data file, or `path` itself if it is one."""
+    if path.suffix.casefold() == ".hdr":
+        return path
+    wanted = (f"{path.name}.hdr", f"{path.stem}.hdr") if path.suffix.casefold() in DATA_SUFFIXES else ()
+    return next(iter(files_named(path.parent, wanted)), None)
+
+
+def data_beside(header: Path) -> list[Path]:
+    return files_named(header.parent, tuple(header.stem + suffix for suffix in DATA_SUFFIXES))
+
+
+def files_named(folder: Path, names: tuple[str, ...]) -> list[Path]:
+    """Those of `names` that are files in `folder`, with their suffixes in lower or upper case."""
+    found = []
+    for path in (folder / name for name in names):
+        spellings = (path, path.with_suffix(path.suffix.upper()))
+        found += [spelling for spelling in spellings if spelling.is_file()][:1]
+    return found
+
+
+def load(path: Path, dataset: str | None) -> Measurement:
+    if dataset is not None:
+        raise InputError(f"{path} holds one cube. Leave out --dataset.")
+    header = header_beside(path)
+    if header is None:
+        raise InputError(f"{path} has no ENVI header: {path.stem}.hdr must lie beside it.")
+    entries = _Entries(header)
+    lengths = {"y": entries.integer("lines"), "x": entries.integer("samples"), "b": entries.integer("bands")}
+    code, offset = entries.integer("data type"), entries.integer("header offset", 0)
+    if code not in _TYPES:
+        raise InputError(f"{header} has data type {code}; real integers and floats can be read.")
+    stored = _STORED_AXES.get(entries.text("interleave", "bsq" if lengths["b"] == 1 else None).casefold())
+    if stored is None:
+        raise InputError(f"{header} has interleave {entries.text('interleave')!r}, not bsq, bil or bip.")
+    if entries.integer("file compression", 0):
+        raise InputError(f"{header} describes a compressed file. Save the cube without compression.")
+    size = check_size(lengths.values(), _TYPES[code], header)
+    data = _data_file(header, path, offset + size, size // max(lengths["y"], 1))
+    values = np.fromfile(data, "<" + _TYPES[code], size // int(_TYPES[code][1]), offset=offset)
+    if entries.integer("byte order", int(_looks_swapped(values))):
+        values.byteswap(inplace=True)
+    cube = values.reshape([lengths[axis] for axis in stored]).transpose([stored.index(a) for a in "yxb"])
+    wavelength_nm = _wavelength_nm(entries, lengths["b"])
+    coords = {} if wavelength_nm is None else {"wavelength": wavelength_nm}
+    # Named bands without wavelengths are a stack of maps, not a spectrum.
+    third = "channel" if not coords and "band names" in entries.values else "wavelength"
+    return Measurement(np.ascontiguousarray(cube), ("y", "x", third), coords, _attributes(entries))
+
+
+def write(path: Path, image: Map, description: str = "") -> Path:
+    """Write `image` as `<path>.hdr` and `<path>.raw`, and return the header. Axes before y are the bands."""
+    header = path if path.suffix.casefold() == ".hdr" else path.with_name(f"{path.name}.hdr")
+    *leading, lines, samples = image.array.shape
+    dtype = np.dtype({"b1": "u1", "i1": "i2", "f2": "f4"}.get(kind := image.array.dtype.str[1:], kind))
+    codes = {name: code for code, name in _TYPES.items()}
+    if dtype.str[1:] not in codes:
+        raise InputError(f"ENVI export takes real numbers, not {dtype}.")
+    bands = int(np.prod(leading))
+    entries: dict[str, Any] = {
+        "description": _listed([description or image.unit]),
+        "file type": "ENVI Standard",
+    }
+    entries |= {"samples": samples, "lines": lines, "bands": bands, "header offset": 0}
+    entries |= {"data type": codes[dtype.str[1:]], "interleave": "bsq", "byte order": 0}
+    if len(image.wavelength_nm) == bands:
+        entries |= {"wavelength units": "Nanometers", "wavelength": _listed(image.wavelength_nm)}
+    elif image.times_ns:
+        names = [f"{t:g} ns {channel}".strip() for t in image.times_ns for channel in image.channels or ("",)]
+        entries |= {"band names": _listed(names)} if len(names) == bands else {}
+    elif len(image.channels) == bands:
+        entries["band names"] = _listed(image.channels)
+    if image.pixel_um:
+        entries["pixel size"] = _listed([image.pixel_um[-1] / 1e6, image.pixel_um[-2] / 1e6, "units=Meters"])
+    if image.unit == REFLECTANCE:
+        entries["reflectance scale factor"] = 1
+    header.parent.mkdir(parents=True, exist_ok=True)
+    with header.with_suffix(".raw").open("wb") as file:
+        for index in range(leading[0]) if leading else [slice(None)]:
+            file.write(np.ascontiguousarray(image.array[index], dtype.newbyteorder("<")).data)
+    header.write_text("ENVI\n" + "".join(f"{key} = {value}\n" for key, value in entries.items()), "utf-8")
+    return header
+
+
+def _listed(items: Any) -> str:
+    """Items in braces. ENVI has no escapes, so what would end an item or the list becomes a space."""
+    return "{" + ", ".join(re.sub(r"[{},\r\n]", " ", str(item)) for item in items) + "}"
+
+
+class _Entries:
+    """A header's values by lower-case key. The key of a comment keeps its semicolon."""
+
+    def __init__(self, path: Path) -> None:
+        check_bytes(path.stat().st_size, path, limit=16 * 2**20)
+        text = path.read_text("utf-8-sig", errors="replace") + "\n"
+        if not text.lstrip().upper().startswith("ENVI"):
+            raise InputError(f"{path} is not an ENVI header: it does not start with ENVI.")
+        pairs = _ENTRY.findall("".join(_COMMENT.findall(text))) + _ENTRY.findall(_COMMENT.sub("", text))
+        trimmed = ((" ".join(key.casefold().split()), value.strip("{} \t\n")) for key, value in pairs)
+        self.values = {key: value for key, value in trimmed if value}
+        self.path = path
+
+    def text(self, key: str, default: str | None = None) -> str:
+        value = self.values.get(key, default)
+        if value is None:
+            raise InputError(f"{self.path} does not state its {key!r}.")
+        return value
+
+    def integer(self, key: str, default: int | None = None) -> int:
+        text = self.text(key, None if default is None else str(default))
+        if not text.isdecimal() or (key == "byte order" and int(text) > 1):
+            raise InputError(f"{self.path} has {key} = {text}, which is not a valid value.")
+        return int(text)
+
+    def numbers(self, key: str) -> np.ndarray:
+        items = re.split(r"[,\s]+", re.sub(r"units\s*=.*", "", self.text(key, ""), flags=re.IGNORECASE))
+        try:
+            return np.array([item for item in items if item], float)
+        except ValueError as error:
+            raise InputError(f"{self.path} has a wrong {key!r}: {error}.") from None
+
+
+def _data_file(header: Path, given: Path, expected_bytes: int, line_bytes: int) -> Path:
+    candidates = data_beside(header) if given == header else [given]
+    if not candidates:
+        raise InputError(f"{header} has no data file beside it, such as {header.stem}.raw.")
+    if len(candidates) > 1:
+        raise InputError(
+            f"{header} could describe {' or '.join(p.name for p in candidates)}. Name that file."
+        )
+    check_complete(candidates[0], expected_bytes)
+    actual = candidates[0].stat().st_size
+    if line_bytes and actual >= expected_bytes + max(line_bytes, 512):
+        raise InputError(
+            f"{candidates[0]} has {actual:,} bytes where its header calls for {expected_bytes:,}: "
+            "the header belongs to another cube."
+        )
+    return candidates[0]
+
+
+def _looks_swapped(values: np.ndarray) -> bool:
+    """For a header without a byte order: in the right one, the leading byte is the steadier."""
+    sample = values[values.size // 2 :][:65536]
+    changes = np.count_nonzero(np.diff(sample.view(np.uint8).reshape(-1, values.itemsize), axis=0), axis=0)
+    return bool(0 < changes[0] < changes[-1] or (changes[0] == 0 < changes[-1] and values.itemsize == 2))
+
+
+def _nanometres_in(unit: str) -> float | None:
+    unit = unit.strip().casefold()
+    by_start = (size for name, size in _NANOMETRES.items() if len(name) > 2 and unit.startswith(name))
+    return _NANOMETRES.get(unit) or next(by_start, None)
+
+
+def _wavelength_nm(entries: _Entries, bands: int) -> np.ndarray | None:
+    values, unit = entries.numbers("wavelength"), entries.text("wavelength units", "unknown")
+    if not values.size:
+        return None
+    if values.size != bands:
+        raise InputError(f"{entries.path} lists {values.size} wavelengths for {bands} bands.")
+    if unit.casefold() == "unknown":  # light of 200 to 2600 can only be in nm, and of 0.2 to 2.6 in µm
+        size = next((s for s in (1.0, 1e3) if s * values.min() >= 200 and s * values.max() <= 2600), None)
+    else:
+        size = _nanometres_in(unit)
+    return None if size is None else (values * size).round(6)
+
+
+def _attributes(entries: _Entries) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, name in (("reflectance scale factor", "reflectance_scale"), ("data ignore value", "no_data")):
+        if np.isfinite(values := entries.numbers(key)).any():
+            found[name] = float(values[0])
+    for key in reversed(_EXPOSURE_KEYS):
+        if re.fullmatch(r"\d+\.?\d*", entries.text(key, "")):
+            found["exposure_ms"] = float(entries.text(key))
+    if bad_bands := np.flatnonzero(entries.numbers("bbl") == 0).tolist():
+        found["bad_bands"] = bad_bands
+    unit = re.search(r"units\s*=\s*(\w+)", entries.text("pixel size", ""), re.IGNORECASE)
+    if unit and (size := _nanometres_in(unit[1])) and np.unique(entries.numbers("pixel size")).size == 1:
+        found["pixel_um"] = round(float(entries.numbers("pixel size")[0]) * size / 1e3, 6)
+    return found

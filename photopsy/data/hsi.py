@@ -1,0 +1,139 @@
+"""What a hyperspectral capture and its references look like, for every layer that makes or reads one."""
+
+import math
+from dataclasses import asdict, dataclass, fields
+from typing import Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from photopsy.data.errors import InputError
+from photopsy.data.records import Calibration, Header, Json
+
+FEATURES = ("max_totm", "min_mabdf", "min_mean", "max_mean", "max_prod")
+# The geometry of the paper's camera, as `Result.domain` states a capture's.
+PAPER_GEOMETRY: Json = {"rows": 50, "columns": 50, "bands": 125, "range_nm": [450, 950], "pixel_um": 240.0}
+
+_FULL_SCALES = (255, 1023, 4095, 16383, 65535)
+_LINES_ALIKE = 0.05  # how far the lines of a line-scan reference may differ in brightness
+
+
+@dataclass(frozen=True)
+class CubeSettings:
+    """What is known of a cube beside its values. None stands for what the source did not say."""
+
+    wavelength_nm: tuple[float, ...]
+    exposure_ms: float | None = None
+    pixel_um: float | None = None
+    saturation: float | None = None  # values from here up are clipped
+    reflectance_scale: float | None = None  # the value of 100 %, in a cube that is reflectance already
+    no_data: float | None = None
+    bad_bands: tuple[int, ...] = ()
+    serial: str | None = None
+
+    def to_json(self) -> Json:
+        return asdict(self) | {"wavelength_nm": list(self.wavelength_nm), "bad_bands": list(self.bad_bands)}
+
+    @classmethod
+    def of(cls, header: Header) -> Self:
+        known = {field.name for field in fields(cls)}
+        return cls(**{name: value for name, value in header.settings.items() if name in known})
+
+    def header(
+        self,
+        shape: tuple[int, ...],
+        dtype: DTypeLike,
+        *,
+        frames: int = 1,
+        camera: str | None = None,
+        simulated: bool = False,
+    ) -> Header:
+        axes, devices = ("cube", "y", "x", "wavelength"), {"camera": camera} if camera else {}
+        return Header(frames, tuple(shape), np.dtype(dtype).name, axes, self.to_json(), devices, simulated)
+
+
+def clipping_level(*arrays: np.ndarray) -> float | None:
+    """The full scale of a camera, where counts show it by ending exactly there."""
+    highest = max((int(array.max()) for array in arrays if array.dtype.kind in "iu"), default=0)
+    return float(highest) if highest in _FULL_SCALES else None
+
+
+def mean_reference(frames: np.ndarray, saturation: float | None) -> np.ndarray:
+    """The mean along the first axis; NaN wherever one of the values was clipped."""
+    mean = (frames.mean(axis=0, dtype=np.float64) if len(frames) > 1 else frames[0]).astype(np.float32)
+    if saturation is not None:
+        mean[frames.max(axis=0) >= saturation] = np.nan
+    return mean
+
+
+def fit_reference(
+    name: str, reference: np.ndarray, shape: tuple[int, ...], saturation: float | None, line_scan: bool | None
+) -> np.ndarray:
+    """A reference as float32 that broadcasts to a cube of `shape`, with NaN where it was clipped.
+
+    A line scanner's reference has its own number of lines, which are averaged. Unless `line_scan` says,
+    one is recognised by lines that are all alike, under a scene that is not a square snapshot.
+    """
+    of_lines = reference.ndim == len(shape) == 3 and reference.shape[1:] == shape[1:]
+    if line_scan is None and of_lines and len(reference) not in (1, shape[0]) and shape[0] != shape[1]:
+        lines = reference.mean(axis=(1, 2), dtype=np.float64)
+        line_scan = bool(lines.std() <= _LINES_ALIKE * abs(lines.mean()))
+    if of_lines and (line_scan or len(reference) == 1):
+        return mean_reference(reference, saturation)[None]
+    if reference.shape != shape[len(shape) - reference.ndim :]:
+        advice = " If it is a line scanner's, set line_scan=true." if of_lines else ""
+        raise InputError(
+            f"The {name} reference has shape {reference.shape} and the cube {shape}. "
+            f"Take the references with the same camera settings as the cube.{advice}"
+        )
+    padded = reference.reshape((1,) * (len(shape) + 1 - reference.ndim) + reference.shape)
+    return mean_reference(padded, saturation)
+
+
+def band_means(cube: np.ndarray) -> np.ndarray:
+    """The mean of each band over its finite values; 0 for a band that has none."""
+    spectra = cube.reshape(-1, cube.shape[-1])
+    finite = np.isfinite(spectra)
+    if finite.all():
+        return spectra.sum(axis=0, dtype=np.float64) / max(len(spectra), 1)
+    return spectra.sum(axis=0, where=finite, dtype=np.float64) / np.maximum(finite.sum(axis=0), 1)
+
+
+def check_white_above_dark(white: np.ndarray, dark: np.ndarray) -> None:
+    if not np.isfinite(white).any():
+        raise InputError("The white reference is saturated everywhere. Take it with a shorter exposure.")
+    if (band_means(white - dark) <= 0.1 * np.abs(band_means(dark))).all():
+        raise InputError(
+            "The white reference is no brighter than the dark one. Were they swapped, or was the lamp off "
+            "or the lens capped? Take them again."
+        )
+
+
+def check_same_settings(name: str, reference: Json, cube: Json) -> None:
+    """Refuse a reference whose exposure, camera or bands differ from the cube's, where both state them."""
+    stated = {key for key, value in reference.items() if value and cube.get(key)}
+    if "exposure_ms" in stated and not math.isclose(
+        reference["exposure_ms"], cube["exposure_ms"], rel_tol=2e-3
+    ):
+        raise InputError(
+            f"The {name} reference has an exposure of {reference['exposure_ms']:g} ms and the cube "
+            f"{cube['exposure_ms']:g} ms. Take the references at the cube's exposure."
+        )
+    if "serial" in stated and reference["serial"] != cube["serial"]:
+        raise InputError(
+            f"The {name} reference is from camera {reference['serial']} and the cube from {cube['serial']}."
+        )
+    if "wavelength_nm" in stated:
+        ours, theirs = np.asarray(reference["wavelength_nm"]), np.asarray(cube["wavelength_nm"])
+        if ours.shape != theirs.shape or np.abs(ours - theirs).max() > 0.5:
+            raise InputError(
+                f"The {name} reference has other wavelengths than the cube: {ours.size} from {ours[0]:g} to "
+                f"{ours[-1]:g} nm, against {theirs.size} from {theirs[0]:g} to {theirs[-1]:g} nm."
+            )
+
+
+def references(white: np.ndarray, dark: np.ndarray, settings: CubeSettings) -> Calibration:
+    """The calibration of cubes taken with `settings`."""
+    check_white_above_dark(white, dark)
+    tied = {key: settings.to_json()[key] for key in ("exposure_ms", "wavelength_nm", "serial")}
+    return Calibration({"white": white, "dark": dark}, settings=tied)

@@ -1,0 +1,1 @@
+"""Other instruments' files as recordings, one module a modality."""

@@ -1,0 +1,50 @@
+"""Where the lesion lies: the largest patch that is clearly darker than the skin around it."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import ndimage
+from skimage.filters import threshold_otsu
+
+from photopsy.processing.hsi.spectra import as_cube, as_spectra
+
+_PIGMENT_NM = 700  # pigment and blood show below it
+_MIN_CONTRAST = 0.1  # in the logarithm of reflectance: about 10 % darker
+_MIN_SEPARATION = 3.5  # in standard deviations of the skin; halving a smooth field gives less
+_MIN_SHARE = 0.004  # of the field: 0.9 mm across in 12 mm
+
+
+def find_lesion(cube: ArrayLike, wavelength_nm: ArrayLike) -> np.ndarray:
+    """The lesion's pixels `(y, x)` in a reflectance cube. All are False where no lesion stands out."""
+    cube, bands_nm = as_spectra(as_cube(cube), wavelength_nm)
+    step = max(min(cube.shape[:2]) // 50, 1)
+    visible = max(np.searchsorted(bands_nm, _PIGMENT_NM), bands_nm.size // 4, 1)
+    coarse = _dark_patch(cube[step // 2 :: step, step // 2 :: step, :visible].mean(axis=-1))
+    rows, columns = (
+        np.minimum(np.arange(cube.shape[axis]) // step, coarse.shape[axis] - 1) for axis in (0, 1)
+    )
+    return coarse[rows[:, None], columns]
+
+
+def _dark_patch(brightness: np.ndarray) -> np.ndarray:
+    nothing = np.zeros(brightness.shape, bool)
+    missing = ~np.isfinite(brightness)
+    if missing.all():
+        return nothing
+    if missing.any():
+        nearest = ndimage.distance_transform_edt(missing, return_distances=False, return_indices=True)
+        brightness = brightness[tuple(nearest)]
+    # A closing removes hairs, which are dark and thin.
+    level = np.log(ndimage.grey_closing(np.maximum(brightness, 0.005), size=3))
+    level = ndimage.gaussian_filter(level, 0.7)
+    if np.ptp(level) < _MIN_CONTRAST:
+        return nothing
+    dark = level <= threshold_otsu(level)
+    patches, _ = ndimage.label(dark)
+    lesion = ndimage.binary_fill_holes(patches == 1 + np.bincount(patches.ravel())[1:].argmax())
+    skin = level[~dark & ~lesion]
+    if lesion.mean() < _MIN_SHARE or skin.size < _MIN_SHARE * level.size:
+        return nothing
+    typical = np.median(skin)
+    spread = 1.4826 * np.median(np.abs(skin - typical))
+    contrast = typical - np.median(level[lesion & dark])
+    return lesion if contrast > max(_MIN_CONTRAST, _MIN_SEPARATION * spread) else nothing
