@@ -97,7 +97,8 @@ class StoredArray:
         # tensorstore counts neither from the end nor past it.
         exact = tuple(_from_zero(part, size) for part, size in zip(parts, self.shape, strict=False))
         with transferring(self.folder, "is damaged"):
-            return self._array[exact].read().result()
+            part = self._array[exact]
+            return part.read().result() if part.size else np.empty(part.shape, self.dtype)
 
     def __setitem__(self, index: Any, values: Any) -> None:
         raise StoreError(f"{self.folder}: stored data is never changed")
