@@ -105,6 +105,12 @@ class SC10:
                 "lengthen the shutter's margin in the rig file, and capture again"
             )
 
+    def confirm_open(self) -> None:
+        """Raise, with the cause, if it has closed since `open`."""
+        if self._flag("closed?"):
+            self.finish()
+            raise DeviceError(f"{self.name}: it closed during the run. Capture again")
+
     def _check_interlock(self) -> None:
         if self._flag("interlock?"):
             raise DeviceError(f"{self.name}: its interlock is tripped. Close the interlock circuit")
