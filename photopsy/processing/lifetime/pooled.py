@@ -44,12 +44,16 @@ def pool(rows: Rows, used: NDArray[np.bool_], saturation: float) -> tuple[Floats
 def blank_run(pooled: Floats, gain: float) -> int:
     """How many zeros at the start are no measurement: they give way at once to a steady level."""
     run = int(np.argmax(pooled != 0))
-    inside = pooled[run + 2 : run + 18]  # the edge of a timing window takes a bin or two
-    if len(inside) < 16:
+    if not run or len(pooled) < run + 18:
         return 0
-    near, far = np.median(inside[:8]), np.median(inside[8:])
-    steady = 0 < near < pooled.max() / 3 and near / 2 <= far <= 2 * near + 2 * gain
-    return run + 2 if run and steady and run * near > 20 * gain else 0
+    for reach, ratio in ((8, 2), (3, 1.3)):  # the shorter look serves a pulse that comes soon after
+        inside = pooled[run + 2 : run + 2 + 2 * reach]  # the edge of a timing window takes a bin or two
+        near, far = np.median(inside[:reach]), np.median(inside[reach:])
+        # A high level counts only if the peak lies beyond it, as under a lifetime near the period.
+        highest = pooled.max() * (0.9 if pooled.argmax() >= run + 2 + 2 * reach else 1 / 3)
+        if 0 < near < highest and near / ratio <= far <= ratio * near + 2 * gain and run * near > 20 * gain:
+            return run + 2
+    return 0
 
 
 def _smooth(pooled: Floats) -> Floats:
