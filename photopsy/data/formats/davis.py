@@ -43,6 +43,12 @@ class Gates:
     def missing(self) -> list[int]:
         return [index for index, file in enumerate(self.files) if not file.exists()]
 
+    def absence(self, index: int) -> str:
+        return (
+            f"{self.files[index]} is missing: it is gate {index} (from 0), and the stack has "
+            f"{len(self.files) - len(self.missing)} of its {len(self.files)}. Copy the whole stack again."
+        )
+
     def images(self, skip: Sequence[int] = ()) -> Iterator[np.ndarray]:
         """Each gate in turn, until one is missing or unlike the first."""
         first = None
@@ -50,10 +56,7 @@ class Gates:
             if index in skip:
                 continue
             if not file.exists():
-                raise InputError(
-                    f"{file} is missing: it is gate {index} (from 0) of {len(self.files)}, of which "
-                    f"{len(self.missing)} in all are not there. Copy the whole stack again."
-                )
+                raise InputError(self.absence(index))
             image = read_array(file)
             if image.ndim != 2:
                 raise InputError(f"{file} is not one grey image: its shape is {image.shape}.")

@@ -29,8 +29,8 @@ _OMEGA = 2 * np.pi / PERIOD_NS * np.arange(400)
 
 @dataclass(frozen=True)
 class Settings:
-    gate_ps: float = 200
-    mcp_volts: float = 550
+    gate_ps: int = 200
+    mcp_volts: int = 550
     exposure_ms: float = 3000
     drift_ns: float = 0.0  # of the gate against the laser, since the rig was described
     gain: float = 1.0  # of the tube, against what it was
@@ -124,3 +124,8 @@ def measured_delays() -> DelayTable:
     true = true_delays()
     error = np.random.default_rng(1).normal(0, 2, len(true.delays_ps))
     return DelayTable(true.settings_ps, np.round(true.delays_ps + error, 1))
+
+
+def true_delay_ns(setting_ps: float) -> float:
+    table = true_delays()
+    return float(np.interp(setting_ps, table.settings_ps, table.delays_ps)) / 1e3

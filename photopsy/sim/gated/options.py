@@ -1,0 +1,27 @@
+"""What users may set in the gated simulator."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from photopsy.data.options import Options
+
+
+class GatedSimulation(Options):
+    size: int = Field(128, ge=8, le=1024, description="Pixels along each side of the 10 mm field.")
+    brightness: float = Field(
+        1.0, ge=0, le=1000, description="Of the tissue; 1 fills a third of the CCD's range."
+    )
+    bleaching: float | None = Field(
+        None, ge=0, le=0.9, description="The share of light lost in a stack. Left out: 5 to 20 %, by site."
+    )
+    exposure_ms: float = Field(
+        3000,
+        ge=1,
+        le=6000,
+        description="Of each gate. The laser brightens to match, so only the pace changes.",
+    )
+    delay_generator: Literal["HDG800", "HDG"] = "HDG800"
+    reference_dye_ns: float | None = Field(
+        None, ge=0.2, le=6, description="Calibrate with a dye of this lifetime, in place of a scatterer."
+    )
