@@ -11,21 +11,38 @@ from photopsy.data.store.study import Study
 from photopsy.modalities.modality import load_modality
 from photopsy.workflows.cohorts import Source, study_cases
 from photopsy.workflows.feature_tables import write_cases
+from photopsy.workflows.image_export import WRITERS, export_images
 from photopsy.workflows.outputs import replacing
+
+_FORMATS = {".csv": "csv", ".envi": "envi", ".zarr": "ome-zarr"}
 
 
 def export(
     study: Source,
     out: str | os.PathLike[str],
     *,
+    format: str | None = None,
     modality: str | None = None,
+    subject: str | None = None,
     overwrite: bool = False,
     progress: Progress = quiet,
 ) -> Json:
-    """A name that ends in .csv gets the feature table: a row for each accepted capture."""
+    """Write the feature table ("csv"), or a folder of every complete capture's images ("envi", "ome-zarr").
+
+    Without `format`, the end of the name `out` says it: .csv, .envi or .zarr.
+    """
     study, out = Study(study), Path(out)
-    if out.suffix.casefold() != ".csv":
-        raise InputError(f"{out}: name a .csv file, for the table of features")
+    format = format.casefold() if format else _FORMATS.get(out.suffix.casefold())
+    if format is None:
+        raise InputError(f"{out}: name a .csv file for the features, or give --format {' or '.join(WRITERS)}")
+    if format != "csv":
+        name = modality and load_modality(modality).name
+        captures = [one for one in study.captures(name, subject=subject) if one.status == "complete"]
+        if not captures:
+            raise InputError(f"{study.root} has no such complete capture")
+        return {"out": out} | export_images(captures, out, format, progress)
+    if subject is not None:
+        raise InputError("the table of features holds every subject; leave out --subject")
     with replacing(out, overwrite=overwrite) as aside:
         return {"out": out} | _export_features(study, aside, modality, progress)
 

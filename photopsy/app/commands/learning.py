@@ -217,13 +217,24 @@ def classify(
 
 def export(
     study: StudyArgument,
-    out: Annotated[Path, Option(help="A .csv file gets the table of features.")],
+    out: Annotated[Path, Option(help="A .csv file for the features, or a new folder for the images.")],
+    format: Annotated[str | None, Option(help="csv, envi or ome-zarr. Default: by the end of --out.")] = None,
     modality: OnlyModality = None,
+    subject: OnlySubject = None,
     overwrite: OverwriteOption = False,
 ) -> Reply:
-    """Write a study's features for other programs."""
+    """Write a study's features or images for other programs."""
     from photopsy.workflows import exporting
 
     with showing_progress() as progress:
-        done = exporting.export(study, out, modality=modality, overwrite=overwrite, progress=progress)
-    return Reply(done, f"{done['rows']} captures: {out}")
+        done = exporting.export(
+            study,
+            out,
+            format=format,
+            modality=modality,
+            subject=subject,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    what = f"{done['images']} images" if "images" in done else f"{done['rows']} captures"
+    return Reply(done, f"{what}: {out}")

@@ -1,5 +1,7 @@
 """ENVI cubes: a text header beside a file of raw values."""
 
+import itertools
+import math
 import re
 from pathlib import Path
 from typing import Any
@@ -74,38 +76,55 @@ def load(path: Path, dataset: str | None) -> Measurement:
     return Measurement(np.ascontiguousarray(cube), ("y", "x", third), coords, _attributes(entries))
 
 
-def write(path: Path, image: Map, description: str = "") -> Path:
-    """Write `image` as `<path>.hdr` and `<path>.raw`, and return the header. Axes before y are the bands."""
-    header = path if path.suffix.casefold() == ".hdr" else path.with_name(f"{path.name}.hdr")
-    *leading, lines, samples = image.array.shape
-    dtype = np.dtype({"b1": "u1", "i1": "i2", "f2": "f4"}.get(kind := image.array.dtype.str[1:], kind))
+def write(header: Path, image: Map, description: str = "", *, simulated: bool = False) -> None:
+    """Write `header` and, beside it, a `.raw` file. Every axis but y and x counts as bands."""
+    shape, y, x = image.array.shape, image.axes.index("y"), image.axes.index("x")
+    # The interleave is the one that the array has, so a volume on disk is written a plane at a time.
+    interleaves = {(len(shape) - 2, len(shape) - 1): "bsq", (0, 1): "bip", (0, len(shape) - 1): "bil"}
+    kind = np.dtype(image.array.dtype).str[1:]
+    kind = {"b1": "u1", "i1": "i2", "f2": "f4"}.get(kind, kind)
     codes = {name: code for code, name in _TYPES.items()}
-    if dtype.str[1:] not in codes:
-        raise InputError(f"ENVI export takes real numbers, not {dtype}.")
-    bands = int(np.prod(leading))
+    if kind not in codes or (y, x) not in interleaves:
+        raise InputError(f"ENVI cannot hold {image.array.dtype} values with the axes {image.axes}.")
+    bands = math.prod(shape) // (shape[y] * shape[x])
     entries: dict[str, Any] = {
-        "description": _listed([description or image.unit]),
+        "description": _listed([f"{description} ({image.unit})" if image.unit else description]),
         "file type": "ENVI Standard",
+        "samples": shape[x],
+        "lines": shape[y],
+        "bands": bands,
+        "header offset": 0,
+        "data type": codes[kind],
+        "interleave": interleaves[y, x],
+        "byte order": 0,
     }
-    entries |= {"samples": samples, "lines": lines, "bands": bands, "header offset": 0}
-    entries |= {"data type": codes[dtype.str[1:]], "interleave": "bsq", "byte order": 0}
-    if len(image.wavelength_nm) == bands:
-        entries |= {"wavelength units": "Nanometers", "wavelength": _listed(image.wavelength_nm)}
-    elif image.times_ns:
-        names = [f"{t:g} ns {channel}".strip() for t in image.times_ns for channel in image.channels or ("",)]
-        entries |= {"band names": _listed(names)} if len(names) == bands else {}
-    elif len(image.channels) == bands:
-        entries["band names"] = _listed(image.channels)
+    entries |= _band_entries(image, bands)
     if image.pixel_um:
-        entries["pixel size"] = _listed([image.pixel_um[-1] / 1e6, image.pixel_um[-2] / 1e6, "units=Meters"])
+        size_um = dict(zip((axis for axis in image.axes if axis in "zyx"), image.pixel_um, strict=True))
+        entries["pixel size"] = _listed([f"{size_um[axis] / 1e6:.9g}" for axis in "xy"] + ["units=Meters"])
     if image.unit == REFLECTANCE:
         entries["reflectance scale factor"] = 1
-    header.parent.mkdir(parents=True, exist_ok=True)
+    if simulated:
+        entries["simulated"] = "true"
     with header.with_suffix(".raw").open("wb") as file:
-        for index in range(leading[0]) if leading else [slice(None)]:
-            file.write(np.ascontiguousarray(image.array[index], dtype.newbyteorder("<")).data)
+        for index in range(shape[0]) if len(shape) > 2 else [slice(None)]:
+            file.write(np.ascontiguousarray(image.array[index], "<" + kind).data)
     header.write_text("ENVI\n" + "".join(f"{key} = {value}\n" for key, value in entries.items()), "utf-8")
-    return header
+
+
+def _band_entries(image: Map, bands: int) -> dict[str, str]:
+    if len(image.wavelength_nm) == bands:
+        return {"wavelength units": "Nanometers", "wavelength": _listed(image.wavelength_nm)}
+    named = {"t": [f"{t:g} ns" for t in image.times_ns], "c": image.channels}
+    if image.pixel_um and "z" in image.axes:
+        step_um = image.pixel_um[[axis for axis in image.axes if axis in "zyx"].index("z")]
+        named["z"] = [f"{plane * step_um:g} um" for plane in range(image.array.shape[image.axes.index("z")])]
+    along = [
+        named.get(axis) or [f"{axis} {index}" for index in range(length)]
+        for axis, length in zip(image.axes, image.array.shape, strict=True)
+        if axis not in "yx"
+    ]
+    return {"band names": _listed(map(" ".join, itertools.product(*along)))} if along else {}
 
 
 def _listed(items: Any) -> str:
@@ -198,6 +217,8 @@ def _attributes(entries: _Entries) -> dict[str, Any]:
     for key in reversed(_EXPOSURE_KEYS):
         if re.fullmatch(r"\d+\.?\d*", entries.text(key, "")):
             found["exposure_ms"] = float(entries.text(key))
+    if entries.text("simulated", "").casefold() == "true":
+        found["simulated"] = True
     if bad_bands := np.flatnonzero(entries.numbers("bbl") == 0).tolist():
         found["bad_bands"] = bad_bands
     unit = re.search(r"units\s*=\s*(\w+)", entries.text("pixel size", ""), re.IGNORECASE)

@@ -113,7 +113,9 @@ def _recording(path: Path, cube: Measurement, options: HsiImport) -> Recording:
         serial=stated.get("serial"),
     )
     return Recording(
-        settings.header(cube.values.shape, cube.values.dtype, camera=stated.get("camera")),
+        settings.header(
+            cube.values.shape, cube.values.dtype, camera=stated.get("camera"), simulated="simulated" in stated
+        ),
         [Frame(0, cube.values)],
         _calibration(references, cube.values.shape, settings, options.line_scan) if references else None,
         datetime.fromisoformat(stated["taken"]) if "taken" in stated else None,
