@@ -1,0 +1,178 @@
+"""The maFLIM analysis of a capture, from a digitizer's records or from imported decays."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from photopsy.data.errors import InputError
+from photopsy.data.maflim import BANDS_NM, RATIOS, RECORD_AXES, Layout
+from photopsy.data.records import Calibration, Frame, Map, Recording, Result
+from photopsy.data.views import View
+from photopsy.processing.analysis import Analysis, Job
+from photopsy.processing.lifetime_views import decay_view
+from photopsy.processing.maflim import imported
+from photopsy.processing.maflim.bands import Bands
+from photopsy.processing.maflim.options import MaflimOptions
+from photopsy.processing.maflim.preprocess import Mask
+from photopsy.processing.maflim.records import split
+from photopsy.processing.maflim.scan import Scan, scan_of
+
+_PAPER_PIXEL_UM = 8650 / 140
+_BAND_NAMES = tuple(f"{nm} nm" for nm in BANDS_NM)
+_RATIO_NAMES = tuple(f"{BANDS_NM[a]} / {BANDS_NM[b]} nm" for a, b in RATIOS)
+_NO_FEATURES = "The 54 features need a digitizer's image in three bands and an IRF, but {}."
+_UNCALIBRATED = "There is no calibration to say where the bands lie. Run `photopsy calibrate`."
+
+
+def _bands_of(layout: Layout, calibration: Calibration) -> Bands:
+    made_at_ns = calibration.settings["dt_ns"]
+    if not np.isclose(made_at_ns, layout.dt_ns, rtol=1e-6):
+        raise InputError(
+            f"The calibration was made at {made_at_ns:g} ns a sample and the capture at {layout.dt_ns:g} ns. "
+            "Calibrate again."
+        )
+    if layout.bands_nm != BANDS_NM:
+        raise InputError(f"The analysis is for the bands {BANDS_NM} nm, not {layout.bands_nm}.")
+    return Bands(calibration.arrays["irf"], layout.dt_ns, calibration.arrays["band_samples"])
+
+
+def _for_pixels(options: MaflimOptions, pixel_um: float | None) -> MaflimOptions:
+    """A coarse scan's mean covers no more skin than the paper's does."""
+    width = options.smoothing * min(_PAPER_PIXEL_UM / (pixel_um or _PAPER_PIXEL_UM), 1)
+    return options.model_copy(update={"smoothing": int(width // 2) * 2 + 1})
+
+
+class MaflimAnalysis(Analysis):
+    options = MaflimOptions
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        header = job.header
+        self._pixel_um = header.settings.get("pixel_um")
+        self._options = _for_pixels(job.options, self._pixel_um)
+        self._layout = Layout.of(header) if header.axes == RECORD_AXES else None
+        self._scan: Scan | None = None
+        self._blocks: list[np.ndarray] = []  # of imported decays
+        self._count = 0
+        if self._layout and job.calibration:
+            bands = _bands_of(self._layout, job.calibration)
+            decays = np.empty((self._layout.rows, self._layout.columns, *bands.irf.shape), np.float32)
+            self._scan = Scan(decays, bands, self._options)
+
+    def warm_up(self) -> None:
+        """Analyse a few made-up pixels of the same type."""
+        layout, calibration, header = self._layout, self.job.calibration, self.job.header
+        if not (layout and calibration and self._scan):
+            return
+        small = replace(layout, rows=8, columns=8).header(8, header.dtype)
+        trial = MaflimAnalysis(replace(self.job, header=small))
+        start_ns = float(calibration.arrays["band_start_ns"][0])
+        trial.add(Frame(0, np.zeros(small.frame_shape, small.dtype), {"start_ns": start_ns}))
+        bands = self._scan.bands
+        decay = [np.convolve(irf, np.exp(-bands.times_ns / 3))[: len(irf)] for irf in bands.irf]
+        lesion = np.linspace(1, 2, 64).reshape(8, 8, 1, 1) * (decay * bands.used)
+        scan_of(lesion, bands.dt_ns, bands.irf, None, self._options).lesion()
+
+    def add(self, frame: Frame) -> None:
+        self._count += 1
+        if self._layout is None:
+            self._blocks.append(frame.array)
+        elif self._scan and self.job.calibration:
+            height = len(frame.array) // self._layout.columns
+            rows = self._scan.decays[frame.index * height : (frame.index + 1) * height]
+            mask = split(frame, self._layout, self.job.calibration, rows)
+            self._scan.advance(mask)
+
+    def result(self) -> Result:
+        return replace(self._result(), complete=self._count == self.job.header.frames)
+
+    def _result(self) -> Result:
+        if not self._count:
+            return Result(problems=("No row of the image has been scanned.",))
+        if self._layout:
+            return self._of_scan(self._scan, "V") if self._scan else Result(problems=(_UNCALIBRATED,))
+        settings, calibration = self.job.header.settings, self.job.calibration
+        decays = np.concatenate(self._blocks)[: settings["rows"]]
+        noise = imported.noise_of(decays, settings)
+        obstacles = imported.obstacles(decays, noise, settings, calibration)
+        if calibration is None or obstacles:
+            result = imported.result_of(decays, noise, settings, calibration, self._options.components)
+            return replace(
+                result, problems=(_NO_FEATURES.format(" and ".join(obstacles[:2])), *result.problems)
+            )
+        irf, dt_ns = calibration.arrays["irf"], imported.step_ns(settings)
+        try:
+            self._scan = scan_of(decays, dt_ns, irf, settings["saturation"], self._options)
+        except InputError as error:
+            return Result(problems=(str(error),))
+        result = self._of_scan(self._scan, "")
+        return replace(result, hints=(*settings["notes"], *result.hints))
+
+    def _of_scan(self, scan: Scan, unit: str) -> Result:
+        lesion, size = scan.lesion(), self._pixel_um and (self._pixel_um,) * 2
+        units = {"signal": unit and f"{unit}·ns", "intensity": unit and f"{unit}·ns", "snr_db": "dB"}
+        maps = {
+            name: Map(
+                np.moveaxis(values, -1, 0),
+                "cyx",
+                "ns" if name.endswith("_ns") else units.get(name, ""),
+                size,
+                _RATIO_NAMES if name == "intensity_ratio" else _BAND_NAMES,
+            )
+            for name, values in lesion.maps.items()
+        }
+        maps |= {"regions": Map(lesion.regions, pixel_um=size), "mask": Map(lesion.mask, pixel_um=size)}
+        # Rounded, since digitizers with other sampling rates give the same features.
+        domain = {
+            "bands_nm": list(BANDS_NM),
+            "first_harmonic_mhz": round(float(scan.bands.frequencies_mhz[0]), 1),
+            "pixel_um": self._pixel_um and round(self._pixel_um),
+            **scan.options.model_dump(exclude={"components"}),
+        }
+        settings = lesion.settings | {"bands": list(_BAND_NAMES), "noise": "gaussian", "unit": unit}
+        return Result(maps, lesion.curves, lesion.features, lesion.problems, lesion.hints, settings, domain)
+
+    def probe(self, row: int, column: int) -> list[View]:
+        scan = self._scan
+        if not (scan and 0 <= row < scan.done and 0 <= column < scan.mask.shape[1]):
+            return []
+        found: list[View] = []
+        for band, name in enumerate(_BAND_NAMES):
+            decay, why = scan.smoothed[band, row, column], scan.reason(band, row, column)
+            fit = scan.fit(band, decay) if why == Mask.VALID else None
+            said = f"{fit.tau_intensity_ns:.2f} ± {fit.tau_intensity_error_ns:.2f} ns" if fit else why.text
+            found.append(
+                decay_view(
+                    f"{name}: {said}",
+                    scan.bands.times_ns,
+                    np.where(scan.bands.used[band], decay, np.nan),
+                    fit.curve() if fit else None,
+                    unit="V" if self._layout else "",
+                )
+            )
+        return found
+
+
+def measurement(recording: Recording) -> Map:
+    """The decays as `(t, band, y, x)`: volts on the calibration's clock, or imported values as they were."""
+    header, calibration = recording.header, recording.calibration
+    size = header.settings["pixel_um"] and (header.settings["pixel_um"],) * 2
+    if header.axes != RECORD_AXES:
+        settings = header.settings
+        decays = np.concatenate([frame.array for frame in recording.frames])[: settings["rows"]]
+        unit, names, times_ns = (
+            "counts" * (settings["noise"] == "poisson"),
+            settings["bands"],
+            settings["times_ns"],
+        )
+    elif calibration is None:
+        raise InputError(_UNCALIBRATED)
+    else:
+        layout = Layout.of(header)
+        bands = _bands_of(layout, calibration)
+        decays = np.full((layout.rows, layout.columns, *bands.irf.shape), np.nan, np.float32)
+        for frame, rows in zip(recording.frames, np.split(decays, header.frames), strict=False):
+            split(frame, layout, calibration, rows)
+        unit, names, times_ns = "V", _BAND_NAMES, bands.times_ns.tolist()
+    channels = tuple(name or "decay" for name in names)
+    return Map(decays.transpose(3, 2, 0, 1), "tcyx", unit, size, channels, times_ns=tuple(times_ns))

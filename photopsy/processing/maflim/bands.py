@@ -1,0 +1,56 @@
+"""What the analysis knows of each band before it sees a pixel: its IRF, its length and its tables."""
+
+from typing import Any
+
+import numpy as np
+
+from photopsy.data.errors import InputError
+from photopsy.data.maflim import HARMONICS
+from photopsy.processing.lifetime import DecayFit, fit_decays
+from photopsy.processing.maflim.preprocess import BASELINE_SAMPLES
+from photopsy.processing.maflim.regions import shape_basis
+from photopsy.processing.phasor import fourier_rows, real_table, response_of
+
+PHASOR_ROWS = 1 + 2 * len(HARMONICS)
+LEAST_SAMPLES = 4 * BASELINE_SAMPLES
+
+
+class Bands:
+    def __init__(self, irf: np.ndarray, dt_ns: float, lengths: np.ndarray) -> None:
+        """`irf` is `(band, t)`. Samples past a band's length are padding."""
+        if lengths.min() < LEAST_SAMPLES:
+            raise InputError(f"Each band needs at least {LEAST_SAMPLES} samples; one has {lengths.min()}.")
+        self.dt_ns, self.lengths = dt_ns, lengths
+        self.times_ns = np.arange(irf.shape[1]) * dt_ns
+        self.used = np.arange(irf.shape[1]) < lengths[:, None]
+        self.irf = irf.astype(float)
+        self.frequencies_mhz = np.array(HARMONICS) * 1e3 / (irf.size * dt_ns)
+        self.responses = np.array([response_of(u, self.times_ns, self.frequencies_mhz) for u in self.irf])
+        # Whether every band has a baseline to read before its pulse.
+        self.quiet_start = bool(np.all(self.irf[:, :BASELINE_SAMPLES].mean(1) < 0.005 * self.irf.max(1)))
+
+    def weights(self, deconvolution: str) -> np.ndarray:
+        """What each band's Fourier coefficients `(band, harmonic)` count for in the joined record."""
+        delays = np.exp(2j * np.pi * np.outer(range(len(self.irf)), HARMONICS) / len(self.irf))
+        if deconvolution == "paper":
+            areas = self.irf.sum(axis=1, keepdims=True)
+            return delays * areas.sum() / (areas * self.responses * delays).sum(axis=0)
+        return delays / self.responses
+
+    def table(self, band: int, weights: np.ndarray) -> np.ndarray:
+        """Rows for the band's total, its part of each phasor, and its shape for k-means."""
+        waves = fourier_rows(self.times_ns, self.frequencies_mhz) * weights[band, :, None]
+        total = np.full(len(self.times_ns), self.dt_ns)
+        return np.vstack([real_table(total, waves), shape_basis(self.irf[band], self.dt_ns)])
+
+    def fit(self, band: int, decays: np.ndarray, components: int = 2, **options: Any) -> DecayFit:
+        return fit_decays(
+            decays,
+            dt_ns=self.dt_ns,
+            irf=self.irf[band],
+            components=components,
+            noise="gaussian",
+            period_ns=None,
+            use=self.used[band],
+            **options,
+        )

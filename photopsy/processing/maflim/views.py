@@ -1,0 +1,174 @@
+"""The pictures of a maFLIM result."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from photopsy.data.maflim import BANDS_NM, RATIOS
+from photopsy.data.records import Result
+from photopsy.data.views import ImageView, TableView, View
+from photopsy.processing.lifetime_views import (
+    decay_view,
+    intensity_view,
+    lifetime_limits,
+    lifetime_view,
+    phasor_view,
+)
+from photopsy.processing.maflim.preprocess import Mask
+from photopsy.processing.maflim.regions import LEGEND
+
+_MEDIAN_TITLES = (
+    *(f"Share of the light, {nm} nm" for nm in BANDS_NM),
+    *(f"Ratio, {BANDS_NM[a]} / {BANDS_NM[b]} nm" for a, b in RATIOS),
+    *(
+        f"{title}, {nm} nm{unit}"
+        for title, unit in (
+            ("Fast amplitude", ""),
+            ("Fast lifetime", " (ns)"),
+            ("Slow lifetime", " (ns)"),
+            ("Mean lifetime", " (ns)"),
+        )
+        for nm in BANDS_NM
+    ),
+)
+_FIRST_BAND = 1  # NADH: the band shown first
+
+
+def views(result: Result) -> list[View]:
+    """The four key views, then each band's."""
+    bands = result.settings.get("bands", ())
+    first = min(_FIRST_BAND, len(bands) - 1)
+    found = _signal(result)
+    for band in sorted(range(len(bands)), key=lambda band: band != first):
+        found += _lifetime(result, band, key=band == first)
+    for band in sorted(range(len(bands)), key=lambda band: band != first):
+        found += _phasors(result, band, key=band == first) + _decays(result, band, key=band == first)
+    found += _regions(result)
+    return sorted(found, key=lambda view: not view.key)
+
+
+def _layer(result: Result, name: str, band: int) -> np.ndarray:
+    return np.asarray(result.maps[name].array[band])
+
+
+def _pixel_um(result: Result) -> tuple[float, float] | None:
+    size = result.maps["signal"].pixel_um
+    return None if size is None else (size[0], size[1])
+
+
+def _titled(result: Result, title: str, band: int) -> str:
+    return ", ".join(filter(None, [title, result.settings["bands"][band]]))
+
+
+def _outline(result: Result) -> np.ndarray | None:
+    return np.asarray(result.maps["regions"].array[:]) == 2 if result.features else None
+
+
+def _signal(result: Result) -> list[View]:
+    if "signal" not in result.maps:
+        return []
+    signal = result.maps["signal"]
+    return [
+        intensity_view(
+            "Fluorescence",
+            np.asarray(signal.array[:]).sum(axis=0),
+            unit=signal.unit,
+            pixel_um=_pixel_um(result),
+            outline=_outline(result),
+            probed=True,
+            key=True,
+        )
+    ]
+
+
+def _lifetime(result: Result, band: int, *, key: bool) -> list[View]:
+    if "tau_avg_ns" not in result.maps:
+        return []
+    tau_ns = _layer(result, "tau_avg_ns", band)
+    if not np.isfinite(tau_ns).any():
+        return []
+    width = result.settings["binning"][band] if "binning" in result.settings else 1
+    title = _titled(result, "Mean lifetime", band) + f", binned {width} × {width}" * (width > 1)
+    signal, limits = _layer(result, "signal", band), lifetime_limits(tau_ns)
+    return [
+        lifetime_view(title, tau_ns, signal, pixel_um=_pixel_um(result), limits=limits, probed=True, key=key)
+    ]
+
+
+def _phasors(result: Result, band: int, *, key: bool) -> list[View]:
+    if "phasor_g" in result.maps:
+        points = _layer(result, "phasor_g", band) + 1j * _layer(result, "phasor_s", band)
+    elif "phasor_gs" in result.curves:
+        points = result.curves["phasor_gs"][band : band + 1] @ np.array([1, 1j])
+    else:
+        return []
+    if not np.isfinite(points).any():
+        return []
+    title = _titled(result, "Phasors" if "irf" in result.curves else "Approximate phasors (no IRF)", band)
+    return [phasor_view(points, result.settings["phasor_mhz"][band], title=title, key=key)]
+
+
+def _decays(result: Result, band: int, *, key: bool) -> list[View]:
+    curves, settings = result.curves, result.settings
+    if "decays" not in curves or np.isnan(curves["decays"][band]).all():
+        return []
+    irf = {}
+    if "irf" in curves:
+        times_ns = curves.get("irf_times_ns", curves["times_ns"])
+        irf = {"irf": curves["irf"][band], "irf_times_ns": times_ns + settings["shift_ns"][band]}
+    found: list[View] = []
+    for part, name in enumerate(settings["decays_of"]):
+        view = decay_view(
+            _titled(result, name, band),
+            curves["times_ns"],
+            curves["decays"][band, part],
+            curves["fits"][band, part],
+            noise=settings["noise"],
+            unit=settings["unit"],
+            **irf,
+        )
+        found.append(replace(view, key=key and part == len(settings["decays_of"]) - 1))
+    return found if key else found[-1:]
+
+
+def _regions(result: Result) -> list[View]:
+    found: list[View] = []
+    if "regions" in result.maps:
+        size, mask = _pixel_um(result), np.asarray(result.maps["mask"].array[:])
+        found.append(
+            ImageView("Regions", np.asarray(result.maps["regions"].array[:]), pixel_um=size, legend=LEGEND)
+        )
+        if (mask != Mask.VALID).mean() > 0.01:
+            found.append(
+                ImageView("Masked pixels", mask, pixel_um=size, legend=tuple(why.text for why in Mask))
+            )
+    if "intensity_ratio" in result.maps:
+        title = f"Ratio, {BANDS_NM[1]} / {BANDS_NM[2]} nm (NADH over FAD)"
+        found.append(
+            ImageView(
+                title, _layer(result, "intensity_ratio", 1), colours="cividis", pixel_um=_pixel_um(result)
+            )
+        )
+    if "region_medians" in result.curves:
+        bright, dark = result.curves["region_medians"]
+        rows = tuple(
+            (title, f"{a:.3f}", f"{b:.3f}", f"{b - a:+.3f}")
+            for title, a, b in zip(_MEDIAN_TITLES, bright, dark, strict=True)
+        )
+        found.append(TableView("Medians by region", ("", "Brighter", "Darker", "Difference"), rows))
+    if "pooled_tau_avg_ns" in result.curves:
+        lifetimes = zip(
+            result.settings["bands"],
+            result.curves["pooled_tau_ns"],
+            result.curves["pooled_tau_avg_ns"],
+            strict=True,
+        )
+        pooled = tuple(
+            (band or "all", ", ".join(f"{tau:.3g}" for tau in taus), f"{mean:.3g}")
+            for band, taus, mean in lifetimes
+            if np.isfinite(mean)
+        )
+        found.append(
+            TableView("Lifetimes of the pooled decay", ("Band", "Components (ns)", "Mean (ns)"), pooled)
+        )
+    return found
