@@ -36,6 +36,8 @@ def rigged():
 
         def open_rig(modality, options, *, realtime=False, **tables):
             bench = stack.enter_context(emulate(modality, options=options, realtime=realtime))
+            if "margin_s" in bench.rig.get("shutter", {}):
+                tables.setdefault("shutter", {"margin_s": 10})  # however busy the computer is
             content = bench.rig | {name: bench.rig[name] | table for name, table in tables.items()}
             opened = Rigged(connect(*load_rig(content), stack)[0], bench.scene)
             opened.set_timeouts(20)

@@ -1,6 +1,7 @@
 """Holds a stand-in to the vendor's real interface, so that it accepts no call that the vendor refuses."""
 
 import inspect
+from contextlib import suppress
 from enum import Enum
 from typing import Any
 
@@ -14,8 +15,10 @@ def signature_differences(stand_in: type, real: type, *, extra: tuple[str, ...] 
     for name in sorted({*vars(stand_in), *vars(stand_in).get("__annotations__", ())}):
         if name.startswith("_") or name in extra:
             continue
-        ours, theirs = getattr(stand_in, name, None), getattr(real, name, None)
-        if not hasattr(real, name):
+        ours, theirs = getattr(stand_in, name, None), None
+        with suppress(AttributeError):  # some vendors' attributes cannot be read without a session
+            theirs = getattr(real, name)
+        if name not in dir(real):
             differences.append(f"{real.__name__} has no {name}")
         elif isinstance(ours, Enum):
             if ours.value != getattr(theirs, "value", theirs):
