@@ -278,7 +278,12 @@ def _find_start(rows: list[_Row], wanted: list[str], names: dict[str, str]) -> i
             if set(wanted) <= set(_keys(cells, names)):
                 return index
         elif len(cells) >= min(width, 2) and _is_data(cells):
-            return index
+            below = rows[index + 1][1] if index + 1 < len(rows) else []
+            # Names may be numbers, such as wavelengths, and then the words among them give a header away.
+            names_above = sum(
+                bool(a) and not is_number(a) and is_number(b) for a, b in zip(cells, below, strict=False)
+            )
+            return index + (names_above > 1)
     return None
 
 

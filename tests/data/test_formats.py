@@ -197,6 +197,11 @@ def test_a_header_that_claims_a_terabyte_is_refused(tmp_path):
             load(path)
 
 
+def test_a_column_vector_has_one_axis_that_can_be_time(tmp_path):
+    np.save(tmp_path / "a.npy", np.c_[COUNTS])
+    assert load(tmp_path / "a.npy", dt_ns=0.5).dims == ("t", "dim_1")
+
+
 def test_pickles_are_never_loaded(tmp_path):
     np.save(tmp_path / "a.npy", np.array([{}], object))
     with pytest.raises(InputError, match="pickled"):
@@ -287,6 +292,15 @@ def test_a_real_histogram_agrees_with_its_text_export(real_data):
     text = load(real_data / "flim/dyes/nr_etoh.csv")
     for name, values in (("nr_etoh_2mhz_561nm_4ps", text.values), ("nr_etoh_irf_2mhz_561nm_4ps", text.irf)):
         np.testing.assert_array_equal(read_array(real_data / f"flim/dyes/{name}.phd")[:12500], values)
+
+
+def test_real_spectra_have_a_wavelength_axis(real_data):
+    assert photopsy.read(real_data / "tables/fat_vanveen.txt").wavelength[[0, -1]].values.tolist() == [
+        429,
+        1098,
+    ]
+    skin = photopsy.read(real_data / "hsi/skin_spectra/nist_forearm.csv", dataset="s1_r1")
+    assert skin.sizes == {"wavelength": 250}
 
 
 def test_real_matlab_files(real_data):

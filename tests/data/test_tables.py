@@ -85,6 +85,11 @@ def test_missing_numbers_are_nan_only_on_request(tmp_path):
     np.testing.assert_equal(table.numbers("score", allow_missing=True), [1234.5, np.nan])
 
 
+def test_a_header_may_hold_numbers(tmp_path):
+    table = read_table(saved(tmp_path, "record,site,400,410,420\n1,6,0.2,0.3,0.4\n"))
+    assert table.numbers("410").tolist() == [0.3]
+
+
 def test_a_table_past_the_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(tables, "MAX_TABLE_CELLS", 10)
     with pytest.raises(InputError, match="more than 10 cells"):

@@ -91,8 +91,11 @@ def _times(found: Measurement, path: Path) -> np.ndarray:
         return times_ns
     if "wavelength" in found.dims or found.dims in (("y", "x"), ("y", "x", "channel")):
         raise InputError(f"{path} holds no decays: its axes are {', '.join(found.dims)}.")
-    if "t" in found.dims or found.values.ndim == 1:
-        raise InputError(f"{path} does not say its time step. Give it with --dt-ns.")
+    if "t" in found.dims or found.values.squeeze().ndim == 1:
+        raise InputError(
+            f"{path} does not say its time step, or its unit. Give it with --dt-ns, or save the times "
+            "under the name time_ns."
+        )
     step = "" if "dt_ns" in found.attrs else ", and give the time step with --dt-ns"
     raise InputError(
         f"{path} does not say which axis of its shape {found.values.shape} is time. "

@@ -88,7 +88,8 @@ class Measurement:
             raise InputError(f"The time step must be above 0 ns, not {dt_ns}.")
         stated = self.attrs.get("dt_ns")
         if stated is None and "t" not in self.coords:
-            dims, unnamed = self.dims, [name for name in self.axes if name not in AXES]
+            sizes = zip(self.axes, self.values.shape, strict=True)
+            dims, unnamed = self.dims, [name for name, size in sizes if name not in AXES and size > 1]
             if len(unnamed) == 1 and "t" not in dims:  # the only axis that the step can belong to
                 dims = tuple("t" if name in unnamed else name for name in self.axes)
             return replace(self, dims=dims, attrs={**self.attrs, "dt_ns": dt_ns})

@@ -18,7 +18,7 @@ from photopsy.data.limits import check_length, check_size
 
 def load(path: Path, dataset: str | None) -> Measurement:
     if path.suffix.casefold() == ".npy":
-        stored = _stored(partial(path.open, "rb"), path.stat().st_size, path)
+        stored = _stored(lambda: path.open("rb"), path.stat().st_size, path)
         if stored.dtype.hasobject:
             raise InputError(f"{path} holds pickled objects, which could run code. Save a plain array.")
         return choose_array(path, {"": stored}, dataset)

@@ -64,6 +64,7 @@ def _block(values: np.ndarray, info: Any) -> Measurement:
     if "StopInfo" in info.dtype.names:
         rates = (float(info.StopInfo.min_sync_rate), float(info.StopInfo.max_sync_rate))
     steady = rates[0] > 0.99 * rates[1]  # a laser that dropped out leaves no rate to trust
+    dims: tuple[str, ...]
     if values.ndim > 3:
         values, dims = values.reshape(-1, *values.shape[-3:]), ("channel", "y", "x", "t")
     elif values.ndim == 3:

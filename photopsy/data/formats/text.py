@@ -30,7 +30,7 @@ def load(path: Path, dataset: str | None) -> Measurement:
     positions = [name for name in words if words[name] <= _POSITION | {"number", "no", ""}]
     if len(words) > 1 and not table.headers[0] and _counts_up(table.numbers(table.columns[0])):
         positions.append(table.columns[0])
-    if spectral := [name for name in words if "wavelength" in words[name]]:
+    if spectral := [name for name in words if "wavelength" in words[name] or name == "nm"]:
         return _spectrum(table, spectral[0], "nm" in words[spectral[0]], dataset)
     if len(clocks) > 1:
         raise InputError(f"{path} has several columns of times: {', '.join(clocks)}. Keep one.")

@@ -30,9 +30,9 @@ def load(path: Path, dataset: str | None) -> Measurement:
         elif any(page is None for page in series.pages):
             raise InputError(f"{path} lacks some of the planes that its OME metadata lists.")
         attrs = _ome_attrs(file, index, series.axes) if series.kind == "ome" else _imagej_attrs(file)
-        values = series.asarray()
+        values, shaped = series.asarray(), file.shaped_metadata or ()
     # An array saved without names gets YX for its last two axes, whatever they are.
-    if series.kind == "shaped" and "axes" not in file.shaped_metadata[index]:
+    if series.kind == "shaped" and "axes" not in shaped[index]:
         return Measurement(values)
     is_lapse = "H" in series.axes or attrs.get("dt_ns", 0) >= _TIME_LAPSE_FROM_NS
     names = {**_AXES, "T": "frame" if is_lapse else "t"}
@@ -47,7 +47,7 @@ def load(path: Path, dataset: str | None) -> Measurement:
 def _check_whole(file: tifffile.TiffFile, path: Path) -> None:
     """The library reads a stack that is cut short as one of fewer pages, or with no metadata."""
     first = file.pages.first
-    check_size(first.shape, first.dtype, path)
+    check_size(first.shape, first.dtype or np.uint8, path)
     if _number_at(file, first.offset, file.tiff.tagnoformat) > len(first.tags):
         raise InputError(f"{path} is damaged or cut short: some of its metadata is missing.")
     position = file.pages.next_page_offset or 0
