@@ -1,0 +1,208 @@
+"""The SD-OCT instrument: galvos start each B-scan, and the grabber triggers the camera's lines."""
+
+import math
+import time
+from collections.abc import Generator, Mapping
+from contextlib import ExitStack
+from threading import Event
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from photopsy.acquisition.devices import connect_all, switch_off
+from photopsy.acquisition.instrument import AIM, CAPTURE, Figure, Instrument, Step, Vendors
+from photopsy.acquisition.rig import Rig
+from photopsy.acquisition.safety import DOSE_WINDOW_S, Exposure, Light
+from photopsy.data import records
+from photopsy.data.errors import DeviceError, InputError
+from photopsy.data.oct import Scan
+from photopsy.data.options import Options
+from photopsy.data.records import Frame, Header, Recording
+from photopsy.drivers.galvo import Galvos, GalvoSettings, Raster
+from photopsy.drivers.gl2048r import FULL_SCALE, GL2048R, CameraPort
+from photopsy.drivers.grabber import Grabber, GrabberSettings
+from photopsy.drivers.identity import any_emulated
+from photopsy.drivers.sc10 import SC10
+from photopsy.drivers.serial_link import SerialPort
+from photopsy.processing.oct.references import calibrate, mirror_figures
+
+STEPS = (
+    Step("background", "Block the sample arm."),
+    Step("mirror", "Put a mirror where the skin will be, at about a fifth of the depth range."),
+    Step(
+        "mirror_beyond", "Move the reference arm until the mirror is a third of the range beyond zero delay."
+    ),
+    Step(
+        "mirror_sweep",
+        "Bring the mirror back. For 10 s, move the reference arm so that it crosses the range.",
+    ),
+)
+_SWEEP_BSCANS, _SWEEP_S = 20, 10.0
+_REARM = 0.05  # of a B-scan, for the grabber
+_POLL_S = 0.05
+
+
+class ScanSettings(Options):
+    """The `[scan]` table of a rig file. The defaults are the paper's."""
+
+    bscans: int = Field(400, ge=1, le=10_000, description="B-scans in a volume.")
+    lines: int = Field(813, ge=32, le=8192, description="A-lines in a B-scan.")
+    width_mm: float = Field(4, gt=0, description="Along a B-scan.")
+    length_mm: float = Field(4, gt=0, description="Across the B-scans.")
+    line_rate_hz: float = Field(ge=9_600, le=147_000, description="The camera's.")
+    bscan_rate_hz: float = Field(8, ge=0, description="At most this many a second; 0 is as fast as it goes.")
+    flyback_us: float = Field(500, ge=0, le=100_000, description="The least that the fast mirror needs.")
+
+
+class Spectrometer(Options):
+    pixels: int = Field(2048, ge=64, le=65_536, description="Of the line camera.")
+    first_nm: float = Field(gt=0, description="The wavelength on the first pixel.")
+    last_nm: float = Field(gt=0, description="The wavelength on the last pixel.")
+
+
+class Shutter(SerialPort):
+    margin_s: float = Field(5, gt=0, le=900, description="How long past the run its own timer closes it.")
+
+
+class OctRig(Rig):
+    light: Light
+    spectrometer: Spectrometer
+    scan: ScanSettings
+    camera: CameraPort
+    grabber: GrabberSettings
+    scanner: GalvoSettings
+    shutter: Shutter | None = Field(None, description="An SC10. Without one, the beam is always on.")
+
+
+class OctInstrument(Instrument):
+    rig_kind = OctRig
+    check_step = Step("standard", "Put the mirror in its holder, at its usual depth.")
+    rig: OctRig
+
+    def __init__(self, rig: Any, vendors: Vendors) -> None:
+        super().__init__(rig, vendors)
+        self._shutter: SC10 | None = None
+
+    @property
+    def light_on(self) -> bool | None:  # type: ignore[override]
+        return None if self.rig.shutter is None else bool(self._shutter and self._shutter.is_open)
+
+    def connect(self, stack: ExitStack) -> None:
+        rig, port = self.rig, self.rig.shutter
+        *shutter, self._camera, self._grabber, self._galvos = connect_all(
+            stack,
+            *([lambda: SC10(port)] if port else []),
+            lambda: GL2048R(rig.camera),
+            lambda: Grabber(self.vendors("harvesters.core"), rig.grabber, rig.folder),
+            lambda: Galvos(self.vendors("nidaqmx"), rig.scanner),
+        )
+        self._shutter = shutter[0] if shutter else None
+
+    def make_safe(self) -> None:
+        try:
+            if self._shutter:
+                switch_off({"shutter": self._shutter.close})
+        finally:
+            self._galvos.stop()
+            self._grabber.stop()
+
+    def calibration_steps(self) -> tuple[Step, ...]:
+        return STEPS
+
+    def prepare(self, purpose: str, calibration: records.Calibration | None) -> Header:
+        rig, scan = self.rig, self.rig.scan
+        mode = self._camera.configure(scan.line_rate_hz)
+        rate_hz = self._grabber.configure(scan.lines, rig.spectrometer.pixels, scan.line_rate_hz)
+        bscans, least_s = (
+            (scan.bscans, 1 / (scan.bscan_rate_hz or math.inf)) if purpose == CAPTURE else (1, 0)
+        )
+        if purpose == "mirror_sweep":
+            bscans, least_s = _SWEEP_BSCANS, _SWEEP_S / _SWEEP_BSCANS
+        idle = max(_REARM * scan.lines, scan.flyback_us * 1e-6 * rate_hz, least_s * rate_hz - scan.lines)
+        width_mm = scan.width_mm if purpose in (CAPTURE, AIM) else 0  # references are taken standing still
+        length_mm = scan.length_mm if purpose == CAPTURE else 0
+        self._raster = Raster(bscans, scan.lines, rate_hz, width_mm, length_mm, math.ceil(idle))
+        self._galvos.load(self._raster)
+        devices = {device.name: device.identity for device in (self._camera, self._grabber, self._galvos)}
+        if self._shutter:
+            devices["shutter"] = self._shutter.identity
+        saturation = min(FULL_SCALE, np.iinfo(self._grabber.dtype).max)
+        return Scan(width_mm or None, length_mm or None, saturation).header(
+            (bscans, scan.lines, rig.spectrometer.pixels),
+            self._grabber.dtype,
+            devices=devices,
+            simulated=rig.simulated or any_emulated(devices),
+            extra={
+                "line_rate_hz": rate_hz,
+                "bscan_rate_hz": self._galvos.rate_hz / self._raster.period,
+                "camera_mode": mode,
+                "ends_nm": [rig.spectrometer.first_nm, rig.spectrometer.last_nm],
+                "lag_us": rig.scanner.lag_us,
+            },
+        )
+
+    @property
+    def _bound_s(self) -> float:
+        return self._galvos.duration_s + self.rig.shutter.margin_s if self.rig.shutter else DOSE_WINDOW_S
+
+    def exposure(self) -> Exposure:
+        return self.rig.light.exposure(self._galvos.duration_s, self._bound_s, scanned=True)
+
+    def frames(self, stop: Event) -> Generator[Frame, None, None]:
+        period_s, last = self._raster.period / self._galvos.rate_hz, None
+        try:
+            self._camera.confirm()
+            self._grabber.start(period_s)
+            if self._shutter:
+                self._shutter.open(self._bound_s)
+            self._galvos.start()
+            ends_at = time.monotonic() + self._galvos.duration_s
+            for index in range(self._raster.lines):
+                if (frame := self._next(index, period_s, stop)) is None:
+                    return
+                if index < self._raster.lines - 1:
+                    yield frame
+            if self._shutter:
+                self._shutter.finish(ends_at)
+            last = frame  # it completes the capture, so it waits until the light is known to have lasted
+        except DeviceError:
+            self._camera.forget()  # it may have lost power, which nothing else would reveal
+            raise
+        finally:
+            self.make_safe()
+        if last is not None:
+            yield last
+
+    def _next(self, index: int, period_s: float, stop: Event) -> Frame | None:
+        deadline = time.monotonic() + period_s + self.rig.grabber.timeout_s
+        while not stop.is_set():
+            overdue = time.monotonic() > deadline  # before the fetch, so a busy computer is not blamed
+            fetched = self._grabber.fetch(_POLL_S)
+            self._galvos.done()  # raises if the mirrors have stopped
+            if fetched:
+                return Frame(index, *fetched)
+            if overdue:
+                raise DeviceError(
+                    f"grabber: B-scan {index + 1} did not come within {self.rig.grabber.timeout_s:g} s. "
+                    "Check the camera's power and the trigger cable"
+                )
+        return None
+
+    def calibration_from(self, takes: Mapping[str, Recording]) -> records.Calibration:
+        spectra = {name: np.array([frame.array for frame in take.frames]) for name, take in takes.items()}
+        header = takes["background"].header
+        for step in STEPS:
+            if spectra[step.name].max() >= header.settings["saturation"]:
+                raise InputError(f"the {step.name} reference is saturated: dim that arm, and calibrate again")
+        background = spectra["background"].mean((0, 1))
+        # One A-line of each: averaging would wash out the fringes of a mirror that trembles.
+        a, b, sweep = (spectra[step.name][:, header.frame_shape[0] // 2] for step in STEPS[1:])
+        found = calibrate(spectra["background"][0], a[0], b[0], sweep, header.settings["ends_nm"])
+        stored = found.stored(background)
+        settings = {key: header.settings[key] for key in ("pixels", "ends_nm", "camera_mode")}
+        return records.Calibration(stored.arrays, stored.values, settings)
+
+    def check_figures(self, take: Recording, calibration: records.Calibration) -> dict[str, Figure]:
+        (frame,) = take.frames
+        return {name: Figure(*figure) for name, figure in mirror_figures(frame.array, calibration).items()}

@@ -1,0 +1,26 @@
+"""The paper's three classifiers of melanoma in OCT volumes."""
+
+from photopsy.classify.classifier import Task
+from photopsy.classify.oct.cnn import Cnn, Vgg16
+from photopsy.classify.oct.shallow import Attenuation, Radiomics
+
+TASK = Task(
+    classes=("normal", "melanoma"),
+    positive=("melanoma",),
+    diagnoses={
+        "control": "normal",
+        "healthy": "normal",
+        "benign": "normal",
+        "malignant melanoma": "melanoma",
+    },
+    scored_only=(
+        "early melanoma",
+        "early control",
+        "dysplastic",
+        "dysplastic nevus",
+        "dysplastic naevus",
+        "dysplastic control",
+    ),
+    dated=True,
+)
+CLASSIFIERS = (Cnn(), Vgg16(), Radiomics(), Attenuation())

@@ -1,0 +1,87 @@
+"""B-scans as the network sees them, read from a result only when they are asked for."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+import numpy as np
+from PIL import Image
+
+from photopsy.classify.classifier import Example
+
+MOST_ROWS = 512  # the paper's crop, of 1024
+_AIR = 0.08  # the share of the crop that is kept above the skin's highest point
+_KEPT_BYTES = 256 * 2**20
+Value = TypeVar("Value")
+
+
+class Recent(Generic[Value]):
+    """The values last asked for, by a B-scan's checksum. Any thread may use it."""
+
+    def __init__(self, most: int) -> None:
+        self.most = most
+        self._values: OrderedDict[int, Value] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def get(self, key: int) -> Value | None:
+        with self._lock:
+            if key in self._values:
+                self._values.move_to_end(key)
+            return self._values.get(key)
+
+    def put(self, key: int, value: Value) -> None:
+        with self._lock:
+            self._values[key] = value
+            while len(self._values) > self.most:
+                self._values.popitem(last=False)
+
+
+def kept_pictures(size: int) -> Recent[np.ndarray]:
+    return Recent(_KEPT_BYTES // size**2)
+
+
+def crop(top_row: float, rows: int) -> slice:
+    kept = min(rows, MOST_ROWS)
+    first = int(np.clip(top_row - _AIR * kept, 0, rows - kept))
+    return slice(first, first + kept)
+
+
+def resized(values: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    return np.asarray(Image.fromarray(values).resize((columns, rows), Image.Resampling.BILINEAR))
+
+
+class Visit:
+    """One capture. It keeps three numbers for each B-scan, and shares a bounded store of pictures."""
+
+    def __init__(self, example: Example, size: int, kept: Recent[np.ndarray] | None = None) -> None:
+        self.lesion, self.taken = (example.subject, example.lesion), example.taken
+        self._read: Callable = example.result
+        self._size, self._kept = size, kept or Recent(0)
+        curves = example.result().curves
+        self.usable = np.flatnonzero(curves["bscan_usable"])
+        self.checksums: list[int] = curves["bscan_checksum"].tolist()
+        self.top_rows = curves["bscan_top_row"]
+
+    def pictures(self, indices: list[int]) -> np.ndarray:
+        """`(len(indices), size, size)` of uint8."""
+        found = {index: self._kept.get(self.checksums[index]) for index in indices}
+        if missing := [index for index, picture in found.items() if picture is None]:
+            volume = self._read().maps["volume"].array
+            if isinstance(volume, np.ndarray) and len(self.usable) < self._kept.most // 8:
+                missing = self.usable.tolist()  # a small volume is read whole, so all of it is worth keeping
+            for index in missing:
+                rows = crop(self.top_rows[index], volume.shape[1])
+                found[index] = picture = resized(np.asarray(volume[index])[rows], self._size, self._size)
+                self._kept.put(self.checksums[index], picture)
+        return np.array([found[index] for index in indices])
+
+    def risks(self, activations: dict[int, np.ndarray]) -> np.ndarray:
+        """Of each B-scan, from its local logits; NaN for one that was not scored."""
+        logits = np.full(len(self.checksums), np.nan)
+        logits[list(activations)] = [local.mean() for local in activations.values()]
+        return probability(logits)
+
+
+def probability(logits: np.ndarray) -> np.ndarray:
+    return (1 + np.tanh(logits / 2)) / 2

@@ -1,0 +1,80 @@
+"""How an OCT capture is laid out, and the names of what its analysis finds."""
+
+from dataclasses import asdict, dataclass, fields
+from typing import Literal, Self
+
+from photopsy.data.records import Header, Json
+
+SPECTRA = ("bscan", "line", "pixel")
+IMAGES = ("bscan", "depth", "line")
+# "display" is a picture whose grey scale is not known in physical terms.
+Scale = Literal["display", "db", "intensity", "amplitude"]
+
+LEVELS_PER_DB = 4  # of the 8-bit volume
+ATTENUATION = "attenuation_per_mm"
+RADIOMICS = (
+    "mean",
+    "variance",
+    "skewness",
+    "kurtosis",
+    "median",
+    "percentile_10",
+    "percentile_90",
+    "interquartile_range",
+    "mean_absolute_deviation",
+    "robust_mean_absolute_deviation",
+    "root_mean_square",
+    "entropy",
+    "uniformity",
+    "glcm_maximum_probability",
+    "glcm_joint_energy",
+    "glcm_joint_entropy",
+    "glcm_joint_variance",
+    "glcm_contrast",
+    "glcm_dissimilarity",
+    "glcm_inverse_difference_moment",
+    "glcm_correlation",
+    "glcm_cluster_shade",
+    "glcm_cluster_prominence",
+)
+PAPER_RADIOMICS = {
+    "kurtosis": "Kurtosis",
+    "glcm_maximum_probability": "Co-occurrence maximum probability",
+    "glcm_joint_energy": "Co-occurrence joint energy",
+    "interquartile_range": "Interquartile range",
+    "robust_mean_absolute_deviation": "Robust mean absolute deviation",
+}
+
+
+@dataclass(frozen=True)
+class Scan:
+    """The settings that the analysis reads from a header. None is whatever the source did not say."""
+
+    width_mm: float | None = None  # along a B-scan
+    length_mm: float | None = None  # across the B-scans
+    saturation: float | None = None  # of the camera, in counts
+    # Finished B-scans only:
+    depth_um: float | None = None  # one row, in air
+    scale: Scale = "display"
+    black: float = 0
+    white: float = 255
+    range_db: float | None = None  # from black to white
+
+    def header(
+        self,
+        shape: tuple[int, ...],
+        dtype: str,
+        axes: tuple[str, ...] = SPECTRA,
+        *,
+        devices: dict[str, str] | None = None,
+        simulated: bool = False,
+        extra: Json | None = None,
+    ) -> Header:
+        settings = {name: value for name, value in asdict(self).items() if value != getattr(Scan, name)}
+        if axes == SPECTRA:
+            settings["pixels"] = shape[2]
+        return Header(shape[0], shape[1:], dtype, axes, settings | (extra or {}), devices or {}, simulated)
+
+    @classmethod
+    def of(cls, header: Header) -> Self:
+        return cls(**{f.name: header.settings[f.name] for f in fields(cls) if f.name in header.settings})

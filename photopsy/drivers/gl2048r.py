@@ -1,0 +1,90 @@
+"""The serial set-up of a Sensors Unlimited GL2048R line camera. Its pixels come through a frame grabber."""
+
+import re
+from typing import Self
+
+from pydantic import Field
+
+from photopsy.data.errors import InputError
+from photopsy.drivers.serial_link import SerialLink, SerialPort
+
+FULL_SCALE = 4095
+# Each operating mode's line rates, in Hz. The slowest that fits has the longest exposure.
+RANGES_HZ = {2: (9_600, 79_000), 1: (73_000, 125_000), 0: (115_000, 147_000)}
+_SETTINGS = (
+    "TRIG:MODE 1",
+    "TRIG:POL HIGH",
+    "CORR:OFFSET ON",
+    "CORR:GAIN ON",
+    "CORR:PIXEL ON",
+    "CORR:OFFSET:GLOBAL 0",
+    "GAIN:DIGITAL 32",
+    "FPA:FBCAP 3",
+    "FRAME:PERIOD:MAXEXP 1000",
+    "TESTPAT:CAM OFF",
+    "FRAME:STAMP OFF",
+)
+
+
+class CameraPort(SerialPort):
+    """The `[camera]` table of a rig file."""
+
+    baud: int = Field(gt=0, description="As set on the camera; its default is not documented.")
+    timeout_s: float = Field(10, gt=0, le=60, description="Changing the rate range takes over 3 s.")
+
+
+def accepted(reply: str) -> bool:
+    """Whether what follows the echo is the camera's OK and prompt."""
+    return re.fullmatch(r"\s*OK\s*>", reply) is not None
+
+
+def operating_mode(line_rate_hz: float) -> int:
+    for mode, (low, high) in RANGES_HZ.items():
+        if low <= line_rate_hz <= high:
+            return mode
+    raise InputError(f"camera: it takes 9,600 to 147,000 lines a second, not {line_rate_hz:,.0f}")
+
+
+class GL2048R:
+    """No query is documented, so nothing can be read back: after any doubt, call `forget`."""
+
+    identity = "Sensors Unlimited GL2048R (as the rig file says)"
+
+    def __init__(self, settings: CameraPort, name: str = "camera") -> None:
+        self.name = name
+        self._link = SerialLink(name, settings, probe=("*", r"\*\s*>"))
+        self._mode: int | None = None
+
+    def __enter__(self) -> Self:
+        try:
+            self._command("RESPONSE BRIEF")
+        except BaseException:
+            self._link.close()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._link.close()
+
+    def configure(self, line_rate_hz: float) -> int:
+        """Set it up for external line triggers, which takes 6 s, unless it is already. Returns the mode."""
+        mode = operating_mode(line_rate_hz)
+        if mode != self._mode:
+            self.forget()
+            for command in ("RESPONSE BRIEF", f"OPR {mode}", *_SETTINGS, "RESET"):
+                self._command(command)
+            self._mode = mode
+        return mode
+
+    def confirm(self) -> None:
+        """Check that it still answers, and that it waits for triggers."""
+        self._command(_SETTINGS[0])
+
+    def forget(self) -> None:
+        self._mode = None
+
+    def _command(self, command: str) -> None:
+        mode, self._mode = self._mode, None  # stays unknown if the exchange fails
+        if not accepted(reply := self._link.ask(command, ">")):
+            raise self._link.unexpected(command, reply)
+        self._mode = mode

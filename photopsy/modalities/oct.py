@@ -1,0 +1,31 @@
+"""Spectral-domain OCT of skin, with a network's melanoma risk for each B-scan."""
+
+from photopsy.acquisition.oct import OctInstrument
+from photopsy.classify.oct import CLASSIFIERS, TASK
+from photopsy.data.importers.oct import OctImporter
+from photopsy.data.oct import ATTENUATION
+from photopsy.modalities.modality import Demo, Modality
+from photopsy.processing.oct import Calibration
+from photopsy.processing.oct.analysis import OctAnalysis, measurement
+from photopsy.processing.oct.views import views
+from photopsy.sim.oct.simulator import OctSimulator
+
+MODALITY = Modality(
+    name="oct",
+    title="Spectral-domain OCT",
+    sample="animal",
+    instrument=OctInstrument,
+    simulator=OctSimulator(),
+    importer=OctImporter(check=Calibration.from_stored),
+    analysis=OctAnalysis,
+    views=views,
+    measurement=measurement,
+    task=TASK,
+    classifiers=CLASSIFIERS,
+    demo=Demo(
+        subjects=18,
+        simulation={"weeks": (0, 4, 7, 11)},
+        training={"size": 128, "epochs": 4, "folds": 1},
+    ),
+    trends={ATTENUATION: "Attenuation (1/mm)"},
+)

@@ -1,0 +1,106 @@
+"""The pictures of an OCT result, with a model's evidence where there is some."""
+
+import numpy as np
+
+from photopsy.data.oct import PAPER_RADIOMICS
+from photopsy.data.records import Map, Result
+from photopsy.data.views import CurveView, ImageView, Series, TableView, View
+
+
+def views(result: Result) -> list[View]:
+    maps, curves = result.maps, result.curves
+    if "bscan" not in maps:
+        return []
+    bscan, total = np.asarray(maps["bscan"].array), maps["en_face"].array.shape[0]
+    limits = (0.0, 45.0 if maps["bscan"].unit.startswith("dB") else 255.0)
+    below = np.arange(len(bscan))[:, None] - curves["surface_row"]
+    found: list[View] = [
+        ImageView(
+            f"B-scan {result.settings['shown_bscan'] + 1} of {total}, with the analysed band",
+            bscan,
+            maps["bscan"].unit,
+            limits,
+            "gray",
+            _pixel(maps["bscan"]),
+            outline=(below >= 0) & (below < result.settings["band_rows"]),
+            key=True,
+        )
+    ]
+    if "activation" in maps:
+        found.append(
+            ImageView(
+                f"Activation in B-scan {int(curves['riskiest_index'][0]) + 1}, the riskiest",
+                np.asarray(maps["activation"].array),
+                "local risk",
+                (0, 1),
+                "magma",
+                _pixel(maps["bscan"]),
+                under=np.clip(np.asarray(maps["riskiest_bscan"].array) / 180, 0, 1),
+                key=True,
+            )
+        )
+    if total == 1:
+        return found + _details(result)
+    en_face = np.asarray(maps["en_face"].array)
+    low, high = _range(en_face)
+    if "activation_en_face" in maps:
+        found.append(
+            ImageView(
+                "Activation from above",
+                np.asarray(maps["activation_en_face"].array),
+                "highest local risk",
+                (0, 1),
+                "magma",
+                _pixel(maps["en_face"]),
+                under=np.clip((np.nan_to_num(en_face) - low) / (high - low), 0, 1),
+                probed=True,
+                key=True,
+            )
+        )
+    if "bscan_risk" in curves:
+        risk = curves["bscan_risk"]
+        mean = Series("mean", np.array([1, total]), np.full(2, result.features["melanoma_risk"]), "guide")
+        each = Series("each B-scan", np.arange(len(risk)) + 1, risk, "both" if total <= 64 else "line")
+        found.append(
+            CurveView(
+                "Melanoma risk",
+                (each, mean),
+                "B-scan",
+                "Risk",
+                x_limits=(0.5, total + 0.5),
+                y_limits=(-0.03, 1.03),
+                key=True,
+            )
+        )
+    plain = "activation" not in maps
+    found.append(_above("Band from above", maps["en_face"], (low, high), "gray", key=plain))
+    if "attenuation" in maps:
+        found.append(_above("Attenuation in the band", maps["attenuation"], (0, 10), "viridis", key=plain))
+    found.append(_above("Distance to the surface", maps["surface"], None, "cividis", key=False))
+    return found + _details(result)
+
+
+def _details(result: Result) -> list[View]:
+    found: list[View] = []
+    if resolved := result.maps.get("attenuation_by_depth"):
+        title = f"Attenuation by depth in B-scan {result.settings['shown_bscan'] + 1}"
+        found.append(ImageView(title, np.asarray(resolved.array), "1/mm", (0, 15), pixel_um=_pixel(resolved)))
+    names = {"attenuation_per_mm": "Attenuation (1/mm)"} | PAPER_RADIOMICS
+    rows = tuple((title, result.features[name]) for name, title in names.items() if name in result.features)
+    return found + ([TableView("Means over the B-scans", ("Feature", "Value"), rows)] if rows else [])
+
+
+def _above(title: str, source: Map, limits: tuple[float, float] | None, colours: str, key: bool) -> ImageView:
+    values = np.asarray(source.array)
+    return ImageView(title, values, source.unit, limits, colours, _pixel(source), probed=True, key=key)  # type: ignore[arg-type]
+
+
+def _range(values: np.ndarray) -> tuple[float, float]:
+    """In steps of 5, so that the scale holds still while a volume fills."""
+    finite = values[np.isfinite(values)]
+    low, high = np.percentile(finite, (1, 99)) / 5 if finite.size else (0, 0)
+    return 5 * float(np.floor(low)), 5 * float(np.floor(high) + 1)
+
+
+def _pixel(source: Map) -> tuple[float, float] | None:
+    return None if source.pixel_um is None else (source.pixel_um[0], source.pixel_um[1])

@@ -1,0 +1,143 @@
+"""A stand-in for `harvesters.core`: one grabber, whose buffers are started by the scanner's pulses."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any, Self
+
+import numpy as np
+
+from photopsy.drivers.identity import EMULATOR
+from photopsy.sim.devices.faults import DISCONNECT, DROP, GARBAGE, LATE, POWER_CYCLE, TIMEOUT, frames_of
+from photopsy.sim.devices.galvo import DaqStandIn, Scan
+from photopsy.sim.scene import Scene
+
+MISSED_TRIGGER = "missed_trigger"  # as DROP, but the buffers' numbers show no gap
+# The B-scan of this number, with the mirrors at these volts (2, line): (line, pixel) of uint16.
+Picture = Callable[[int, np.ndarray], np.ndarray]
+_DEFAULTS = {
+    "PixelFormat": "Mono12",
+    "Width": 2048,
+    "Height": 512,
+    "AcquisitionLineRate": 9600.0,
+    "TriggerSelector": "FrameStart",
+    "TriggerMode": "Off",
+    "TriggerSource": "Line0",
+}
+
+
+class GenericException(Exception):
+    pass
+
+
+class HarvestersStandIn:
+    """The module. `begin` is called as each scan's first buffer is filled, with the camera's width."""
+
+    def __init__(
+        self, scene: Scene, card: DaqStandIn, begin: Callable[[int], Picture], name: str = "grabber"
+    ) -> None:
+        self.scene, self.card, self.begin, self.name = scene, card, begin, name
+
+    def Harvester(self) -> "Harvester":
+        return Harvester(self)
+
+
+class Harvester:
+    device_info_list: list[SimpleNamespace]
+
+    def __init__(self, module: HarvestersStandIn) -> None:
+        self._module = module
+        self.device_info_list = []
+
+    def add_file(self, file_path: str, check_existence: bool = False) -> None:
+        self._loaded = file_path.endswith(".cti")
+
+    def update(self) -> None:
+        info = SimpleNamespace(vendor=EMULATOR, model="Camera Link grabber", serial_number="0")
+        self.device_info_list = [info] if self._loaded else []
+
+    def create(self, search_key: Any = None) -> "ImageAcquirer":
+        return ImageAcquirer(self._module)
+
+    def reset(self) -> None:
+        self.device_info_list = []
+
+
+class Buffer:
+    module: SimpleNamespace
+    payload: SimpleNamespace
+    timestamp_ns: int
+
+    def __init__(self, number: int, time_s: float, values: np.ndarray) -> None:
+        self.module, self.timestamp_ns = SimpleNamespace(frame_id=number), round(time_s * 1e9)
+        self.payload = SimpleNamespace(components=[SimpleNamespace(data=values.ravel())])
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.payload.components[0].data[:] = 0  # a real buffer is reused
+
+
+class ImageAcquirer:
+    remote_device: SimpleNamespace
+    num_buffers: int
+
+    def __init__(self, module: HarvestersStandIn) -> None:
+        self._module = module
+        self._nodes = SimpleNamespace(**{k: SimpleNamespace(value=value) for k, value in _DEFAULTS.items()})
+        self.remote_device, self.num_buffers = SimpleNamespace(node_map=self._nodes), 3
+        self._running = self._lost = False
+
+    def start(self) -> None:
+        self._check()
+        self._running, self._before = True, self._module.card.scan
+        self._filled: deque[tuple[int, int]] = deque()  # pulse and buffer number
+        self._pulses = self._numbers = 0
+        self._picture: Picture | None = None
+
+    def stop(self) -> None:
+        self._running = False
+        self._check()
+
+    def destroy(self) -> None:
+        self._running = False
+
+    def try_fetch(self, *, timeout: float) -> Buffer | None:
+        module = self._module
+        fault = module.scene.fault(module.name)
+        self._lost |= fault in (DISCONNECT, POWER_CYCLE)
+        self._running &= fault != TIMEOUT
+        self._check()
+        deadline, scan = time.monotonic() + timeout, module.card.scan
+        triggered = self._nodes.TriggerMode.value == "On" and module.scene.state().get("camera_ready")
+        if not (self._running and triggered) or fault == LATE or scan is None or scan is self._before:
+            time.sleep(timeout)
+            return None
+        line_times_s = np.arange(self._nodes.Height.value) / self._nodes.AcquisitionLineRate.value
+        while not self._fill(scan, line_times_s[-1]):
+            if time.monotonic() > deadline:
+                return None
+            time.sleep(0.001)
+        pulse, number = self._filled.popleft()
+        self._picture = self._picture or module.begin(self._nodes.Width.value)
+        values = self._picture(pulse, scan.position_v(scan.pulse_times_s[pulse] + line_times_s))
+        return Buffer(number, scan.pulse_times_s[pulse], values[1:] if fault == GARBAGE else values)
+
+    def _fill(self, scan: Scan, length_s: float) -> bool:
+        """Take the pulses so far. In real time, those that find no free buffer are lost."""
+        module, ends_s = self._module, scan.pulse_times_s + length_s
+        while self._pulses < len(ends_s) and ends_s[self._pulses] <= scan.elapsed_s():
+            if self._filled and not scan.realtime:
+                break
+            fault = module.scene.fault(frames_of(module.name))
+            self._numbers += fault != MISSED_TRIGGER
+            if fault not in (DROP, MISSED_TRIGGER) and len(self._filled) < self.num_buffers:
+                self._filled.append((self._pulses, self._numbers))
+            self._pulses += 1
+        return bool(self._filled)
+
+    def _check(self) -> None:
+        if self._lost:
+            raise GenericException("GenTL exception: Communication error or connection lost.")

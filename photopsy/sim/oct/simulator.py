@@ -1,0 +1,101 @@
+"""Cohorts, and the emulated rig: the camera sees whatever the mirrors really point at."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from photopsy.data.errors import InputError
+from photopsy.data.records import Json, Result
+from photopsy.sim.devices.galvo import DaqStandIn
+from photopsy.sim.devices.gl2048r import GL2048REmulator
+from photopsy.sim.devices.grabber import HarvestersStandIn, Picture
+from photopsy.sim.devices.sc10 import SC10Emulator
+from photopsy.sim.devices.server import serial_url, serve_device
+from photopsy.sim.oct.cohort import FIELD_MM, GROUPS, OctSimulation, centres_um, cohort, diagnosis, truth
+from photopsy.sim.oct.interferometer import ENDS_NM, interferometer
+from photopsy.sim.oct.phantom import Ear
+from photopsy.sim.scene import LESION, Scene
+from photopsy.sim.simulator import Case, RigSimulator
+
+VOLTS_PER_MM, LAG_US = 0.8, 180.0
+_MIRROR_AT = {"mirror": 0.2, "mirror_beyond": -0.33, "standard": 0.25}  # of the depth range
+
+
+class OctSimulator(RigSimulator):
+    options = OctSimulation
+
+    def cohort(self, subjects: int, seed: int, effect: float, options: Any) -> Iterator[Case]:
+        return cohort(subjects, seed, effect, options)
+
+    @contextmanager
+    def serve(self, scene: Scene) -> Iterator[Json]:
+        options = OctSimulation(**scene.state()["options"])
+        _ear(scene.state())  # refuses an unknown diagnosis now
+        with serve_device(SC10Emulator(scene)) as shutter, serve_device(GL2048REmulator(scene)) as camera:
+            yield {
+                "light": {"wavelength_nm": 1275, "power_mw": 8, "lit_area_mm2": FIELD_MM**2},
+                "spectrometer": {"pixels": options.pixels, "first_nm": ENDS_NM[0], "last_nm": ENDS_NM[1]},
+                "scan": options.model_dump(include={"bscans", "lines", "line_rate_hz", "bscan_rate_hz"}),
+                "camera": {"port": serial_url(camera), "baud": 9600},
+                "grabber": {"producer": "emulated.cti"},
+                "scanner": {"volts_per_mm": VOLTS_PER_MM, "lag_us": LAG_US},
+                # Working out the spectra can take far longer than the scan that they stand for.
+                "shutter": {"port": serial_url(shutter), "margin_s": 600},
+            }
+
+    def stand_ins(self, scene: Scene) -> Mapping[str, Any]:
+        card, runs = DaqStandIn(scene, lag_us=LAG_US), count()
+        replayed = _replayed(OctSimulation(**scene.state()["options"]), scene.state())
+
+        def begin(pixels: int) -> Picture:
+            state = scene.state()
+            if replayed and state["target"] == LESION:
+                return lambda index, volts: _numbered(replayed[index % len(replayed)], index)
+            return _view(scene, pixels, np.random.default_rng([state.get("seed", 0), next(runs)]))
+
+        return {"nidaqmx": card, "harvesters.core": HarvestersStandIn(scene, card, begin)}
+
+    def truth(self, scene: Scene) -> Result:
+        return truth(_ear(state := scene.state()), OctSimulation(**state["options"]))
+
+
+def _ear(state: Json) -> Ear:
+    week = OctSimulation(**state["options"]).week
+    named = {diagnosis(group, at): group for group in GROUPS for at in (0, 99)}
+    if state["diagnosis"] is not None and state["diagnosis"] not in named:
+        raise InputError(f"the simulated ear can be one of: {', '.join(named)}")
+    group = named[state["diagnosis"]] if state["diagnosis"] else GROUPS[state["lesion_seed"] % 2]
+    return Ear((state["subject_seed"], state["lesion_seed"], 1), group, week)
+
+
+def _view(scene: Scene, pixels: int, rng: np.random.Generator) -> Picture:
+    """The scene's `source_power` (1) and `height_um` (0) dim the source and move the skin down."""
+    optics, ear = interferometer(pixels), _ear(scene.state())
+
+    def picture(index: int, volts: np.ndarray) -> np.ndarray:
+        state, (x_um, y_um) = scene.state(), 1000 * volts / VOLTS_PER_MM
+        target, power = state["target"], state.get("source_power", 1)
+        if target == "background" or not state["light_on"]:
+            return optics.blocked(len(x_um), rng, power)
+        if target == LESION:
+            section = ear.section(x_um, float(np.median(y_um))).moved(state.get("height_um", 0))
+            return optics.scatter(section, max(np.ptp(x_um) / len(x_um), 1), rng, power)
+        depth_um = optics.range_um * _MIRROR_AT.get(target, 0.08 + 0.04 * index)
+        return optics.mirror(depth_um + rng.normal(0, 0.05, len(x_um)), rng, power=power)
+
+    return picture
+
+
+def _replayed(options: OctSimulation, state: Json) -> list[np.ndarray]:
+    optics, ear, rng = interferometer(options.pixels), _ear(state), np.random.default_rng(0)
+    x_um = centres_um(options.lines)
+    places = centres_um(options.replay) if options.replay else []
+    return [optics.scatter(ear.section(x_um, y), x_um[1] - x_um[0], rng) for y in places]
+
+
+def _numbered(spectra: np.ndarray, index: int) -> np.ndarray:
+    """A copy that is unlike any other, so that nothing downstream can save work by recognising it."""
+    return np.roll(spectra, index, axis=0)
