@@ -13,6 +13,7 @@ from benchmarks.harness import PEERS, Row
 TOPICS = [
     "phasors",
     "streaming",
+    "evaluation",
 ]
 
 

@@ -91,6 +91,10 @@ class QDAEnsemble(ClassifierMixin, BaseEstimator):
         x = _finite(X)
         self.classes_, y = np.unique(y, return_inverse=True)
         fold = np.arange(len(y)) if groups is None else np.unique(groups, return_inverse=True)[1]
+        if not len(x) == len(y) == len(fold):  # the kernels check no index
+            raise InputError(
+                f"X, y and groups have {len(x)}, {len(y)} and {len(fold)} rows, which must agree."
+            )
         if len(self.classes_) != 2:
             raise InputError(f"QDA needs two classes, and was given {len(self.classes_)}.")
         fewest = min(np.count_nonzero(np.bincount(fold[y == label])) for label in (0, 1))

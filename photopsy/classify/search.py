@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from photopsy.classify.metrics import auc
-from photopsy.processing.threads import kernel
+from photopsy.processing.threads import bare_kernel
 
 _MOST_PAIRS = 100_000  # up to here, counting pairs is quicker than sorting
 
@@ -26,7 +26,7 @@ class _State(NamedTuple):
     factor: np.ndarray  # (step, fold, class, feature)
 
 
-@kernel
+@bare_kernel
 def _leave_out(state: _State, ridge: float) -> None:
     """Each fold's means and variances, and each case's distance from the means that never saw it."""
     y, fold, centred, kept, shift, variance, residual, _ = state
@@ -47,7 +47,7 @@ def _leave_out(state: _State, ridge: float) -> None:
                 residual[i, c, j] -= shift[fold[i], c, j]
 
 
-@kernel
+@bare_kernel
 def _choose(state: _State, scatter: np.ndarray, best: int, step: int, ridge: float) -> None:
     """Take feature `best` out of all others. `scatter` is its row of each class's scatter matrix."""
     y, fold, centred, kept, shift, variance, residual, factor = state
@@ -82,7 +82,7 @@ def _choose(state: _State, scatter: np.ndarray, best: int, step: int, ridge: flo
                 variance[f, c, j] = left if left > 1e-12 else 1e-12
 
 
-@kernel
+@bare_kernel
 def _score(state: _State, log_ratio: np.ndarray, so_far: np.ndarray, odds: np.ndarray) -> None:
     """The log odds of each case with each candidate added."""
     fold, variance, residual = state.fold, state.variance, state.residual
@@ -93,7 +93,7 @@ def _score(state: _State, log_ratio: np.ndarray, so_far: np.ndarray, odds: np.nd
             odds[i, j] = so_far[i] + (nearer + log_ratio[f, j]) / 2
 
 
-@kernel
+@bare_kernel
 def _count_pairs(y: np.ndarray, odds: np.ndarray, wins: np.ndarray) -> None:
     for high in range(len(y)):
         for low in range(len(y) if y[high] else 0):

@@ -1,0 +1,210 @@
+import csv
+import re
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import confusion_matrix, roc_auc_score
+from sklearn.model_selection import GridSearchCV, GroupKFold, LeaveOneGroupOut, cross_val_predict
+from sklearn.svm import SVC
+
+import photopsy
+from benchmarks.cohorts import UNPOOLED, cohort, write_table
+from photopsy.data.errors import InputError
+from photopsy.data.maflim import FEATURES
+
+QUICK = {"resamples": 0}
+
+
+def mean_auc(tmp_path, kind, seeds, **options):
+    tables = (write_table(tmp_path / "t.csv", *cohort(kind, seed)) for seed in range(seeds))
+    return np.mean([photopsy.evaluate("plain", table, options=QUICK | options).auc for table in tables])
+
+
+def with_columns(path, **columns):
+    rows = list(csv.reader(path.read_text("utf-8-sig").splitlines()))
+    added = [list(columns), *zip(*columns.values(), strict=True)]
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows([*row, *more] for row, more in zip(rows, added, strict=True))
+    return path
+
+
+@pytest.fixture
+def table(tmp_path):
+    return write_table(tmp_path / "table.csv", *cohort("shifted", 0))
+
+
+@pytest.mark.parametrize("kind", ["noise", "identity"])
+def test_random_labels_give_chance_unless_the_papers_protocol_is_asked_for(tmp_path, kind):
+    assert 0.35 <= mean_auc(tmp_path, kind, 50) <= 0.55
+    assert mean_auc(tmp_path, kind, 3, protocol="paper") > 0.7
+
+
+def test_three_shifted_features_among_54_are_found(tmp_path):
+    assert mean_auc(tmp_path, "shifted", 50) >= 0.90
+
+
+def test_nothing_of_a_test_subject_reaches_its_own_model(tmp_path):
+    """Its label and its other lesion change, and neither its risk nor its fold's choices may."""
+    x, y, groups = cohort("shifted", 2)
+    options = QUICK | {"sensitivity": 0.9, "test_subjects": "P00"}
+    before = photopsy.evaluate(
+        "plain", write_table(tmp_path / "a.csv", x, y, groups), options=options
+    ).scores[0]
+    x[1], y[:2] = 40 * x[1], 1 - y[:2]
+    after = photopsy.evaluate("plain", write_table(tmp_path / "b.csv", x, y, groups), options=options).scores[
+        0
+    ]
+    assert before.risk[0] == after.risk[0]
+    assert before.choices == after.choices
+    assert "threshold" in before.choices[0]
+    assert after.reasons[1].startswith("far outside the training data")
+
+
+def test_the_report_holds_the_numbers_that_its_predictions_give(cli, tmp_path):
+    x, y, groups = cohort("shifted", 4)
+    x += np.random.default_rng(0).normal(size=x.shape)
+    sites = ["<script>alert(1)</script>", "=back"] * 30
+    table = write_table(tmp_path / "t.csv", x, y, groups)
+    with_columns(
+        table, sex=["F", "male", "Female", "M"] * 15, body_site=sites, clinical_diagnosis=["Melanoma"] * 60
+    )
+    found = cli("evaluate", "plain", table, "--out", tmp_path / "out", "--permutations", 19)
+    rows = list(csv.DictReader((tmp_path / "out/predictions.csv").read_text("utf-8-sig").splitlines()))
+    truth, called = ([row[column] == "malignant" for row in rows] for column in ("class", "predicted"))
+    risk = np.array([float(row["risk"]) for row in rows])
+    assert found["auc"] == pytest.approx(roc_auc_score(truth, risk))
+    assert found["confusion"] == confusion_matrix(truth, called).tolist()
+    assert len({(row["subject"], row["fold"]) for row in rows}) == 30 == found["folds"]
+    assert found["subgroups"]["sex"]["female"]["auc"] == pytest.approx(roc_auc_score(truth[::2], risk[::2]))
+    assert (found["clinician"]["sensitivity"], found["clinician"]["specificity"]) == (1, 0)
+    assert found["permutation"]["p_value"] == 0.05
+    assert 0.3 < found["permutation"]["mean_auc"] < 0.6
+    page = (tmp_path / "out/report.html").read_text("utf-8")
+    assert f"{100 * found['sensitivity']:.1f} %" in page
+    assert "<script>" not in page
+    assert "&lt;script&gt;" in page
+    assert len(found["figures"]) == 2
+    assert all(ElementTree.parse(path).getroot().tag.endswith("svg") for path in found["figures"])
+
+
+def test_the_shifted_features_are_the_ones_chosen_most_often(tmp_path):
+    x, y, groups = cohort("noise", 1)
+    x[:, 30] += 3 * y
+    choices = photopsy.evaluate("plain", write_table(tmp_path / "t.csv", x, y, groups)).summary["choices"]
+    assert choices["phasor: features"][FEATURES[30]] == 1
+    weights = np.array([choices[f"{pool}: weight"] for pool in ("phasor", "biexponential", "intensity")])
+    assert weights.sum(axis=0) == pytest.approx(1)
+    assert 10 * weights == pytest.approx(np.round(10 * weights))
+
+
+def test_the_seven_pools_and_four_ensembles_share_their_folds(table):
+    names = ",".join(each.name for each in photopsy.classify.maflim.CLASSIFIERS)
+    found = photopsy.evaluate("plain", table, names, QUICK | {"folds": 4})
+    assert len(found.summary["comparison"]) == 11
+    assert all(np.array_equal(scores.fold, found.scores[0].fold) for scores in found.scores)
+    by_name = {scores.name: scores for scores in found.scores}
+    assert by_name["ensemble"].parts["intensity"] == pytest.approx(by_name["intensity"].risk)
+    assert {name[:5] for name in by_name["intensity"].choices[0]["intensity: features"]} <= {"inten", "ratio"}
+
+
+def test_a_users_estimator_gets_what_scikit_learn_would_give_it(table, tmp_path):
+    x, y, groups = cohort("shifted", 0)
+    expected = cross_val_predict(
+        LogisticRegression(), x, y, groups=groups, cv=LeaveOneGroupOut(), method="predict_proba"
+    )
+    assert photopsy.evaluate("plain", table, LogisticRegression()).scores[0].risk == pytest.approx(
+        expected[:, 1]
+    )
+    tuned = GridSearchCV(SVC(kernel="linear"), {"C": [0.1, 1]}, cv=GroupKFold(2))
+    assert photopsy.evaluate("plain", table, [tuned, "ensemble"], {"folds": 3}).auc > 0.9
+    with pytest.raises(InputError, match="not saved"):
+        photopsy.train("plain", table, tmp_path / "m", LogisticRegression())
+
+
+def test_a_rule_that_abstains_is_counted_as_withheld(tmp_path):
+    x, y, groups = cohort("noise", 0)
+    x[:, 0] = 2.0 * y
+    x[np.flatnonzero(y)[:5], 0] = 1
+    found = photopsy.evaluate("plain", write_table(tmp_path / "t.csv", x, y, groups), "rule").summary
+    assert found["confusion"] == [[40, 0], [0, 15]]
+    assert (found["withheld"], found["sensitivity_if_withheld_are_missed"]) == ([0, 5], 0.75)
+    assert found["calibration"] is None
+
+
+def test_row_numbers_and_covariates_are_never_features(tmp_path):
+    x, y, groups = cohort("noise", 5)
+    order = np.argsort(y)
+    table = write_table(tmp_path / "t.csv", x[order], y[order], groups[order], UNPOOLED)
+    with_columns(table, **{"": range(60), "ID": range(60), "Age": 20 + 50 * y[order], "notes": ["fine"] * 60})
+    model = photopsy.train("plain", table, tmp_path / "m", options={"folds": 0})
+    assert model.setup.features == UNPOOLED
+
+
+@pytest.mark.parametrize("column", ["date", "rig"])
+def test_a_date_or_rig_that_predicts_the_class_is_warned_of(tmp_path, column):
+    x, y, groups = cohort("noise", 0)
+
+    def warnings(batch):
+        days = [
+            f"2025-{3 + 4 * each:02}-{1 + subject:02}" for each, subject in zip(batch, groups, strict=True)
+        ]
+        table = with_columns(
+            write_table(tmp_path / "t.csv", x, y, groups), **{column: days if column == "date" else batch}
+        )
+        return " ".join(photopsy.evaluate("plain", table, options=QUICK | {"folds": 2}).warnings)
+
+    assert f"The {column} alone predicts the class" in warnings(y)
+    assert warnings(groups % 2) == ""
+
+
+def spoil(fault):
+    x, y, groups = cohort("shifted", 0)
+    if fault == "nan":
+        x[7, 3] = np.nan
+    if fault == "twice":
+        x[9] = x[0]
+    sick = np.unique(groups[y == 1])
+    keep = {"one class": 0, "one subject": 1, "three subjects": 3}.get(fault, len(sick))
+    rows = ~np.isin(groups, sick[keep:])
+    return x[rows], y[rows], groups[rows]
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("one class", "One class only.*malignant"),
+        ("one subject", "Too few subjects"),
+        ("three subjects", "Too few subjects.*3 of each class"),
+        ("nan", f"line 9: the feature {FEATURES[3]} is empty or NaN"),
+        ("twice", "same recording.*two subjects: P00 .*line 2.* P04 .*line 11"),
+    ],
+)
+@pytest.mark.parametrize("command", ["evaluate", "train"])
+def test_unusable_tables_get_a_clear_error_and_leave_nothing(cli, tmp_path, fault, message, command):
+    table = write_table(tmp_path / "t.csv", *spoil(fault))
+    assert re.search(message, cli(command, "plain", table, "--out", tmp_path / "out", status=2)["error"])
+    assert list(tmp_path.iterdir()) == [table]
+
+
+def test_an_unknown_diagnosis_needs_a_stated_class(cli, table):
+    before = cli("evaluate", "plain", table, "--folds", 3)
+    table.write_text(table.read_text("utf-8").replace("melanoma", "MM"), "utf-8")
+    assert "unknown diagnosis 'MM'" in cli("evaluate", "plain", table, status=2)["error"]
+    assert cli("evaluate", "plain", table, "--folds", 3, "--map", "mm=Malignant")["auc"] == before["auc"]
+
+
+def test_a_subject_typed_in_two_cases_is_one_subject(table):
+    table.write_text(table.read_text("utf-8").replace("P00,L1,", "p00,L1,"), "utf-8")
+    assert photopsy.evaluate("plain", table, options=QUICK).summary["folds"] == 30
+
+
+def test_a_fixed_split_keeps_its_test_subjects_out_of_the_model(cli, table, tmp_path):
+    tested = ",".join(f"P{index:02}" for index in range(10))
+    trained = cli("train", "plain", table, "--out", tmp_path / "m", "--test-subjects", tested)
+    frozen = cli("evaluate", "--model", tmp_path / "m", table)
+    assert trained["cases"] == frozen["cases"] == 20
+    assert (trained["auc"], trained["confusion"]) == (pytest.approx(frozen["auc"]), frozen["confusion"])
+    assert frozen["counts"]["left_out"] == {"the model was trained on the subject": 40}
+    assert "P99" in cli("evaluate", "plain", table, "--test-subjects", "P99", status=2)["error"]
