@@ -11,7 +11,9 @@ from pathlib import Path
 from benchmarks.harness import PEERS, Row
 
 TOPICS = [
+    "fitting",
     "phasors",
+    "files",
     "streaming",
     "evaluation",
 ]

@@ -3,6 +3,7 @@
 Numba's own `parallel=True` can abort the process when two threads enter a kernel, so nothing uses it.
 """
 
+import collections
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -60,6 +61,7 @@ def in_parallel(work: Callable[[int, int], object], count: int, *, block: int) -
     try:
         drain()
     finally:
+        collections.deque(starts, maxlen=0)  # after a failure or Ctrl-C, leave the helpers nothing to start
         # A helper that never started is not waited for, so nested and concurrent calls cannot deadlock.
         for helper in helpers:
             if not helper.cancel():

@@ -122,7 +122,11 @@ def _prepare(
         for p in range(size // WIDTH):
             values = load(summaries, index * size + p * WIDTH)
             inside = inside + values * values
-        fit.log_tau[0] = lowest + (best + 0.5) / guesses * (highest - lowest)
+        place = float(best)
+        if 0 < best < guesses - 1:  # the top of a parabola through the best three
+            before, after = most - likeness[index, best - 1], most - likeness[index, best + 1]
+            place += (before - after) / (2 * (before + after))
+        fit.log_tau[0] = lowest + place / (guesses - 1) * (highest - lowest)
         fit.outside = fit.energy - total(inside) if whole else 0.0
 
 
@@ -244,8 +248,8 @@ def best_misfits(decays: Floats, tables: Tables, noise: Noise, offset: float, co
     if noise.gain:  # chi-square is weighted by the model, so it cannot compare models
         present = np.arange(3) < fits["components"][:, None]
         log_tau = np.where(present, fits["log_tau"], tables.full.lowest)
-        shapes = tables.model.curves(np.exp(log_tau).ravel(), tables.shift_ns, tables.binning)
-        curves = np.einsum("dk,dkt->dt", fits["intensity"] * present, shapes.reshape(len(decays), 3, -1))
+        shapes = tables.full.curves(log_tau)[..., : tables.samples]
+        curves = np.einsum("dk,dkt->dt", fits["intensity"] * present, shapes)
         residuals = (decays - offset - curves - fits["offset"][:, None]) / noise.gain
         means = (noise.gain * (curves + fits["offset"][:, None]) + noise.base) / noise.gain**2
         means = np.maximum(np.abs(means), 1 / noise.samples)

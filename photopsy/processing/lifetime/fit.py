@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 from photopsy.data.errors import InputError
 from photopsy.processing.lifetime.blocks import Limits, Rows, fit_rows
 from photopsy.processing.lifetime.model import Floats, Model, Response, interpolate_response, typical_step_ns
-from photopsy.processing.lifetime.pooled import blank_run, estimate_shift_ns, pool, tail_start_ns
+from photopsy.processing.lifetime.pooled import blank_run, pool, tail_start_ns
 from photopsy.processing.lifetime.result import DecayFit
+from photopsy.processing.lifetime.shift import estimate_shift_ns
 from photopsy.processing.lifetime.solver import Noise
 from photopsy.processing.lifetime.tables import Tables
 

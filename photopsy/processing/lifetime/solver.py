@@ -33,7 +33,7 @@ _MOST_STEPS = 80
 _OK, _TOO_DIM, _ON_BOUND, _NOT_CONVERGED = (
     int(reason) for reason in (Reason.OK, Reason.TOO_DIM, Reason.ON_BOUND, Reason.NOT_CONVERGED)
 )
-_NO_GAIN, _BAD_START = -1, -2
+_NO_GAIN, _BAD_START = -1, -2  # outcomes beside the reasons
 
 FIT = np.dtype(
     [
@@ -62,6 +62,13 @@ class Space(NamedTuple):
     lowest: float
     highest: float
 
+    def curves(self, log_tau: Floats) -> Floats:
+        """The curve of each log-lifetime."""
+        place = (log_tau - self.lowest) / LOG_STEP
+        row = place.astype(int)
+        weights = _spline_weights((place - row)[..., None])
+        return sum(weight * self.spline[row + k] for k, weight in enumerate(weights))
+
 
 class Noise(NamedTuple):
     """For counts, variance = gain * model + base; for least squares, gain is 0."""
@@ -70,6 +77,12 @@ class Noise(NamedTuple):
     base: float
     samples: float
     free_offset: bool
+
+
+@inlined
+def _spline_weights(x: Any) -> tuple[Any, Any, Any, Any]:
+    y = 1 - x
+    return y * y * y / 6, 2 / 3 - x * x * (1 - x / 2), 2 / 3 - y * y * (1 - y / 2), x * x * x / 6
 
 
 @inlined
@@ -84,7 +97,7 @@ def _tabulate(each: Each, space: Space, data: Pointer, log_tau: Pointer, columns
         row = int(place)
         x = place - row
         y = 1 - x
-        w0, w1, w2, w3 = y**3 / 6, 2 / 3 - x * x * (1 - x / 2), 2 / 3 - y * y * (1 - y / 2), x**3 / 6
+        w0, w1, w2, w3 = _spline_weights(x)
         s0, s1, s2, s3 = -y * y / 2, x * (1.5 * x - 2), y * (2 - 1.5 * y), x * x / 2
         for p in range(size // WIDTH):
             rows = at(space.spline, row * size + p * WIDTH)
@@ -235,8 +248,7 @@ def _descend(
     contested = n > 1 and not polish
     outside = 0.0 if polish else fit.outside
     rounding = 0.0 if noise.gain else 1e-14 * fit.energy
-    best, radius, length, refusals = math.inf, 1.0, 0.0, 0
-    stale = 0.0 if polish or not noise.gain else math.inf  # how far the weights lag behind the model
+    best, radius, length, refusals, refused, give_up = math.inf, 1.0, 0.0, 0, False, _BAD_START
     for count in range(_MOST_STEPS):
         _tabulate(each, space, data, trial, columns)
         if noise.gain and count == 0:
@@ -251,19 +263,18 @@ def _descend(
         for i in range(n):
             positive &= gram[8 * (1 + i) + y] > 0
         if not (positive and misfit <= best * (1 + 1e-9) + rounding):
-            refusals += not positive
+            refusals, refused = refusals + (not positive), True
             if count == 0 or length < 1e-7:
                 return _BAD_START if count == 0 else _NOT_CONVERGED, best, to_beat
             if contested and refusals > 2 and best > to_beat:
-                return _NO_GAIN, best, to_beat
+                return give_up, best, to_beat
             radius = length = 0.3 * length
             for i in range(n):
                 trial[i] = log_tau[i] + 0.3 * (trial[i] - log_tau[i])
             continue
 
-        variance = _variance(each, noise, misfit)
-        if count and not refusals:
-            radius = min(2 * radius, 1.0)
+        variance = _variance(each, noise, min(misfit, to_beat) if contested else misfit)
+        radius, refused = radius if refused else min(2 * radius, 1.0), False
         previous = length
         length, gain, possible = _propose(each, space, gram, trial, 0.1 * variance, radius, step)
         turn = 0.0
@@ -273,12 +284,18 @@ def _descend(
         for i in range(n + 1):
             linear[i] = gram[8 * i + y]
         best = misfit
-        if contested and misfit - possible > to_beat - WORTH_TRYING * variance:
-            return _NO_GAIN, misfit - possible, to_beat
+        if contested:
+            # The slopes span nearly all that one more component could add, less surely from a poor start.
+            promise = (to_beat - misfit + possible + 0.1 * max(misfit - to_beat, 0.0)) / variance
+            if count == 0 and promise < SIGNIFICANT / 2:
+                give_up = _NO_GAIN
+            if promise < WORTH_TRYING:
+                return give_up, best, to_beat
         # The last step is taken unchecked, so it must be short enough for the model to be linear.
-        near = gain < (0.1 if polish else 0.02) * variance and length < 0.05
-        if (near or gain < 0.002 * variance or length < 1e-4) and stale < 10 * variance:
-            outcome = _OK
+        near = length < 0.05 and possible < (0.1 if polish else 0.02) * variance
+        near |= length < min(0.02, 0.99 * radius) and gain * length**2 < 0.003 * variance
+        if (near or gain < 0.002 * variance or length < 1e-4) and (count or polish or not noise.gain):
+            outcome = _OK if length < 0.99 * radius or possible < variance else _NOT_CONVERGED
             for j in range(n):
                 if length < 0.05:
                     log_tau[j] = _moved(space, trial[j] + step[j])
@@ -299,7 +316,7 @@ def _descend(
         if noise.gain:
             _combine(each, size, columns, linear, curve)
             _weigh(space, noise, curve, 1 / noise.samples, weights)
-            best, stale = _misfit(size, data, curve, weights), gain
+            best = _misfit(size, data, curve, weights)
             if contested:
                 to_beat = _misfit(size, data, rival, weights)
     return _NOT_CONVERGED, best, to_beat
@@ -336,17 +353,17 @@ def _errors(
 
 @inlined
 def _start(each: Each, space: Space, simpler: Pointer, attempt: int, spread: float, log_tau: Pointer) -> None:
-    """Lifetimes to start from: first spread about the simpler fit's, then with a new one in each gap."""
+    """Lifetimes to start from: the simpler fit's with each split in turn, then with a new one in each gap."""
     n = len(each)
+    split, gap = n - 2 - attempt, attempt - (n - 1)
     for i in range(n):
         below, above = simpler[max(i - 1, 0)], simpler[max(min(i, n - 2), 0)]
-        side = (i == n - 1) - (i == 0)
-        if attempt == 0:
-            value = (below + above) / 2 + spread * side
-        elif i == attempt - 1:
-            value = (below + above) / 2 + 3 * spread * side
+        if split >= 0:
+            value = above - spread * (i == split) if i <= split else below + spread * (i == split + 1)
+        elif i == gap:
+            value = (below + above) / 2 + 1.8 * ((i == n - 1) - (i == 0))
         else:
-            value = above if i < attempt else below
+            value = above if i < gap else below
         log_tau[i] = min(max(value, space.lowest + 0.2 * i), space.highest - 0.2 * (n - 1 - i))
 
 
@@ -393,19 +410,23 @@ def advance(
         simpler_misfit, largest_fall, linear[0] = fit.misfit, 0.0, fit.offset
         for i in range(n):
             simpler[i], log_tau[i], linear[1 + i] = fit.log_tau[i], fit.log_tau[i], fit.intensity[i]
-        for attempt in range(1 if polish or n == 1 else n + 1):
+        # What two lifetimes add to one grows as the fourth power of their distance.
+        unexplained = max(fit.misfit - fit.outside, 0.0) / fit.signal
+        spread, hopeless = min(max(2.8 * math.sqrt(math.sqrt(unexplained)), 0.1), 0.8), 0
+        for attempt in range(1 if polish else 2 * n - 1):
             if not polish:
-                _start(each, space, simpler, attempt, 0.6, log_tau)
+                _start(each, space, simpler, attempt, spread, log_tau)
             outcome, misfit, to_beat = _descend(
                 each, space, noise, data, fit, curve, simpler_misfit, polish, log_tau, linear, gram, work
             )
-            if outcome == _NO_GAIN:
+            hopeless += outcome == _NO_GAIN
+            if hopeless == n - 1 == attempt + 1:  # no split shows any promise
                 break
             if polish:
                 fit.misfit = to_beat  # if this fails, the fit to the grouped counts stands
             elif n == 1:
                 fit.signal = -(linear[1] ** 2) / gram[9]
-            if outcome == _BAD_START:
+            if outcome < 0:
                 continue
             variance, fall = _variance(each, noise, misfit), to_beat - misfit
             _errors(each, gram, log_tau, linear, 1.0 if noise.gain else variance, errors)
@@ -428,7 +449,7 @@ def advance(
                 largest_fall = fall
                 if not polish:
                     fit.reason, fit.significant = outcome, significant
-            if (better and outcome == _OK) or (n == 2 and not significant):
+            if outcome == _OK and (better or n == 2):
                 break
 
         if polish:
@@ -447,9 +468,7 @@ def advance(
                 _weigh(space, noise, curve, 1 / noise.samples, weights)
             _regress(each, size, columns, weights, noise.free_offset, gram)
             for i in range(n):
-                linear[1 + i] = (
-                    fit.intensity[max(i - 1, 0)] * (i > 0) + fit.intensity[min(i, n - 2)] * (i < n - 1)
-                ) / 2
+                linear[1 + i] = fit.intensity[min(i, n - 2)] / (1 if i < n - 2 else 2)
             _errors(
                 each, gram, log_tau, linear, 1.0 if noise.gain else _variance(each, noise, fit.misfit), errors
             )

@@ -59,8 +59,7 @@ class Tables:
                 constant=_in_packs(matrix.sum(axis=0)),
             )
             matrix = _in_packs(matrix)
-        places = (np.arange(_GUESSES) + 0.5) / _GUESSES * (len(space.spline) - 4) + 1
-        shapes, constant = space.spline[np.rint(places).astype(int)], space.constant
+        shapes, constant = space.curves(np.linspace(space.lowest, space.highest, _GUESSES)), space.constant
         if self.free_offset:
             levels = (shapes * weights * constant).sum(axis=1) / (weights * constant**2).sum()
             shapes = shapes - levels[:, None] * constant

@@ -1,0 +1,169 @@
+"""The one shift of the IRF that serves all decays of a fit."""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from photopsy.processing.lifetime.blocks import Limits, Rows, best_misfits
+from photopsy.processing.lifetime.model import Floats, Model
+from photopsy.processing.lifetime.pooled import rise_ns, sound
+from photopsy.processing.lifetime.solver import LOG_STEP, SIGNAL, Noise
+from photopsy.processing.lifetime.tables import Tables
+
+_MOST_BINS = 4096  # longer records are binned while the shift is sought
+_WITNESSES = 24
+
+Cost = Callable[[float], float]
+
+
+def _minimise(cost: Cost, start: float, step: float, degrees: int) -> float:
+    """Walk downhill until a minimum is bracketed, then close in by parabolas to a tenth of its error.
+
+    Returns 0 if nothing can be fitted near `start`.
+    """
+    known = {x: cost(x) for x in (start, start - step, start + step)}
+    for _ in range(30):
+        xs, best = sorted(known), min(known, key=known.__getitem__)
+        i = xs.index(best)
+        if not math.isfinite(known[best]):
+            return 0.0
+        if i in (0, len(xs) - 1):
+            move = 1.6 * (best - xs[1 if i == 0 else -2])
+        else:
+            left, right = best - xs[i - 1], xs[i + 1] - best
+            slope_left, slope_right = (
+                (known[xs[i - 1]] - known[best]) / left,
+                (known[xs[i + 1]] - known[best]) / right,
+            )
+            bend = (slope_left + slope_right) / (left + right)
+            if bend == 0 or max(left, right) < 1e-4 * step:
+                return best
+            move = (slope_left / bend - left) / 2
+            settled = not bend * move**2 > 0.01 * known[best] / degrees or abs(move) < 1e-5 * step
+            if settled and math.isfinite(move) and max(left, right) <= step / 2:
+                return best + move
+            if settled or max(left, right) > 30 * min(left, right):  # a wide or lopsided parabola misleads
+                move = 0.1 * (right if right > left else -left)
+        known[best + move] = cost(best + move)
+    return min(known, key=known.__getitem__)
+
+
+@dataclass(frozen=True, eq=False)
+class _Search:
+    """Misfits as functions of the shift. `summed` is the number of decays in each row."""
+
+    tables: Callable[[float], Tables]
+    bins: int
+    binning: int
+    noise: Noise
+    offset: float
+
+    def _binned(self, decays: Floats, summed: int) -> tuple[Floats, Noise, float]:
+        decays = decays[..., : self.bins * self.binning].reshape(-1, self.bins, self.binning).sum(axis=2)
+        summed *= self.binning
+        return (
+            decays,
+            self.noise._replace(base=self.noise.base * summed, samples=float(self.bins)),
+            self.offset * summed,
+        )
+
+    def of_each(self, decays: Floats, components: int) -> Callable[[float], Floats]:
+        decays, noise, offset = self._binned(decays, 1)
+        return functools.cache(
+            lambda shift_ns: best_misfits(decays, self.tables(shift_ns), noise, offset, components)
+        )
+
+    def of_mixture(self, decay: Floats, summed: int, shortest_ns: float) -> Cost:
+        """A sum of unlike decays is not a few exponentials, so it may hold any amount of every lifetime."""
+        from scipy.optimize import nnls
+
+        (decay,), noise, offset = self._binned(decay, summed)
+        decay = decay - offset
+        variance = (
+            np.maximum(noise.gain * decay + noise.base, 4 * noise.gain**2)
+            if noise.gain
+            else np.ones(self.bins)
+        )
+        weights = variance**-0.5
+        flat = weights / np.linalg.norm(weights) * noise.free_offset
+
+        def cost(shift_ns: float) -> float:
+            space = self.tables(shift_ns).full
+            first = min(
+                max(int((math.log(shortest_ns) - space.lowest) / LOG_STEP) + 1, 0), len(space.spline) - 2
+            )
+            rows = np.vstack([space.spline[first:, : self.bins], decay]) * weights
+            rows -= np.einsum("kt,t->k", rows, flat)[:, None] * flat
+            try:
+                misfit = nnls(rows[:-1].T, rows[-1], maxiter=20 * len(rows))[1] ** 2
+            except RuntimeError:  # it did not converge, which only rules out this shift
+                return math.inf
+            return misfit if (rows[-1] ** 2).sum() > misfit * (1 + 2 * SIGNAL / self.bins) else math.inf
+
+        return functools.cache(cost)
+
+
+def _second_opinion(
+    of_each: Callable[[float], Floats], shift_ns: float, step_ns: float, search: _Search
+) -> float:
+    """The shift that single decays prefer, if it removes a tenth of their misfit: only clean decays can."""
+    fitted = np.isfinite(of_each(shift_ns))
+    variance = np.maximum(of_each(shift_ns)[fitted] / search.bins, 1e-300)
+
+    def chi2(shift_ns: float) -> float:
+        return float((of_each(shift_ns)[fitted] / variance).sum())
+
+    left, middle, right = (chi2(shift_ns + move) for move in (-step_ns, 0.0, step_ns))
+    if not (left - right) ** 2 / 8 > 0.05 * middle * max(left + right - 2 * middle, 0):
+        return shift_ns
+    refined_ns = _minimise(chi2, shift_ns, step_ns, search.bins * len(variance))
+    return refined_ns if chi2(refined_ns) < min(0.9 * middle, middle - 25) else shift_ns
+
+
+def estimate_shift_ns(
+    rows: Rows,
+    used: NDArray[np.bool_],
+    pooled: tuple[Floats, int],
+    model: Model,
+    noise: Noise,
+    limits: Limits,
+    components: int,
+) -> float:
+    """The shift that fits the pooled decay best; 0 if it holds no rising edge to tell it by."""
+    assert model.response is not None
+    width_ns, decay, count = model.response.width_ns, pooled[0][used], pooled[1]
+    if not count or not np.ptp(decay):
+        return 0.0
+    binning = -(-len(decay) // _MOST_BINS) if np.all(np.diff(model.times_ns) > 0) else 1
+    tables = functools.lru_cache(4)(lambda shift_ns: Tables(model, shift_ns, noise.free_offset, binning))
+    search = _Search(tables, len(decay) // binning, binning, noise, limits.offset)
+    if count > 1:
+        cost = search.of_mixture(decay, count, width_ns / 6)
+    else:
+        of_one = search.of_each(decay, components)
+
+        def cost(shift_ns: float) -> float:
+            return float(of_one(shift_ns)[0])
+
+    # Start with the rising edges lined up.
+    half_ns, peak_ns = rise_ns(model.times_ns, decay)
+    typical = model.curves(np.array([2 * width_ns]), 0.0)[0]
+    lag_ns = half_ns - rise_ns(model.times_ns, typical)[0] if half_ns < peak_ns else 0.0
+    if model.period_ns is not None:
+        lag_ns = math.remainder(lag_ns, model.period_ns)
+    shift_ns = float(_minimise(cost, lag_ns, width_ns / 10, search.bins))
+    if half_ns == peak_ns and not cost(shift_ns) < cost(0.0) * (1 - 25 / search.bins):
+        return 0.0
+    if count == 1:
+        return shift_ns
+
+    sample = rows[:: -(-rows.count // 127) | 1][:, used].astype(float)
+    sample = sample[sound(sample, limits.saturation)]
+    if not len(sample):
+        return shift_ns
+    brightest = sample[np.argsort(sample.sum(axis=1))[-_WITNESSES:]]
+    return float(_second_opinion(search.of_each(brightest, components), shift_ns, width_ns / 100, search))
