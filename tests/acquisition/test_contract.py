@@ -28,11 +28,19 @@ class Case:
 
 
 CASES = {
+    "hsi": Case("hsi", {}, ("camera",), ("camera",)),
     "maflim-ni": Case(
         "maflim", {"size": 16}, ("shutter", "scanner", "digitizer"), ("digitizer", "laser"), ("shutter",)
     ),
     "maflim-tektronix": Case(
         "maflim", {"size": 16, "digitizer": "tektronix"}, ("digitizer",), ("digitizer", "laser")
+    ),
+    "oct": Case(
+        "oct",
+        {"bscans": 4, "lines": 32},
+        ("shutter", "camera", "grabber", "scanner"),
+        ("grabber",),
+        ("shutter",),
     ),
 }
 SHORT_S = 0.25
