@@ -111,7 +111,7 @@ class Scan(Options):
         """Finely across the pulse and coarsely elsewhere, then one gate four times to measure its noise."""
         delays = self.delays_ps()
         fine = self.pulse_ps + np.arange(-300 - gate_ps / 2, 600 + gate_ps / 2, 25)
-        coarse = np.arange(delays[0], delays[-1], gate_ps)
+        coarse = np.arange(delays[0], delays[-1], max(gate_ps, self.step_ps))
         outside = coarse[(coarse < fine[0] - 50) | (coarse > fine[-1] + 50)]
         return np.concatenate([np.sort([*fine[fine >= 0], *outside]), [self.pulse_ps] * 4])
 

@@ -32,11 +32,13 @@ class Response:
             return cls(times_ns, values)
         # Away from the rise the two terms cancel, and leave only the noise that the derivative amplified.
         pooled = values.reshape(len(values), -1).sum(axis=1)
-        peak_ns = times_ns[pooled.argmax()]
-        rise_ns = peak_ns - times_ns[np.argmax(pooled - pooled.min() > np.ptp(pooled) / 2)]
-        near = np.abs(times_ns - peak_ns + rise_ns) <= 0.4 + 2 * rise_ns
-        if near.sum() < 8:
-            raise InputError("The reference dye has fewer than 8 gates on its rise. Take it in finer steps.")
+        peak = int(pooled.argmax())
+        before = np.flatnonzero(pooled[:peak] - pooled.min() < 0.01 * np.ptp(pooled))
+        if not before.size or peak - before[-1] < 3:
+            raise InputError("The reference dye needs gates before its rise, and 3 on it. Use finer steps.")
+        foot = before[-1]
+        end_ns = times_ns[peak] + 0.3 * (times_ns[peak] - times_ns[foot])
+        near = (times_ns >= times_ns[max(foot - 3, 0)]) & (times_ns <= end_ns)
         spline = make_interp_spline(times_ns[near], values[near], k=3)
         fine_ns = np.linspace(times_ns[near][0], times_ns[near][-1], 4 * near.sum())
         return cls(fine_ns, spline(fine_ns) + lifetime_ns * spline(fine_ns, 1))

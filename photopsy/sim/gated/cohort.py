@@ -13,7 +13,7 @@ from photopsy.sim.gated.options import GatedSimulation
 from photopsy.sim.gated.phantom import DIAGNOSES, FIELD_MM, Phantom, cervix, scatterer
 from photopsy.sim.simulator import Case
 
-SCAN = Scan(pulse_ps=optics.PULSE_NS * 1e3)
+SCAN = GatedSimulation().scan
 SITES = 2  # of each subject
 _DARK_FRAMES = 16
 
@@ -25,9 +25,8 @@ def cohort(subjects: int, seed: int, effect: float, options: GatedSimulation) ->
     def record(diagnosis: str, subject: int, site: int) -> Recording:
         subject_seed = int(np.random.default_rng([seed, subject]).integers(2**32))
         look = {"brightness": options.brightness, "bleaching": options.bleaching}
-        return stack_of(
-            cervix(options.size, diagnosis, subject_seed, site, effect=effect, **look), subject_seed + site
-        )
+        phantom = cervix(options.size, diagnosis, subject_seed, site, effect=effect, **look)
+        return stack_of(phantom, subject_seed + site, options.scan)
 
     for subject in range(subjects):
         diagnosis = hyperplasia if subject % 2 == 0 else high if subject % 10 == 5 else low
@@ -41,7 +40,7 @@ def stack_of(
     """The generator gives its true delays; the header holds those of its owner's table."""
     settings, size = settings or optics.Settings(), len(phantom.irradiance)
     wanted_ps, stages = scan.capture_ps(settings.gate_ps)
-    settings_ps, recorded_ps = optics.measured_delays().nearest(wanted_ps, scan.step_ps / 2)
+    settings_ps, recorded_ps = optics.measured_delays().nearest(wanted_ps, 50)
     layout = Layout(
         delays_ns=tuple(np.round(recorded_ps / 1e3, 6).tolist()),
         image_shape=(size, size),

@@ -4,7 +4,9 @@ from typing import Literal
 
 from pydantic import Field
 
+from photopsy.data.gated import Scan
 from photopsy.data.options import Options
+from photopsy.sim.gated.optics import PULSE_NS
 
 
 class GatedSimulation(Options):
@@ -21,7 +23,12 @@ class GatedSimulation(Options):
         le=6000,
         description="Of each gate. The laser brightens to match, so only the pace changes.",
     )
+    step_ps: int = Field(100, ge=25, le=800, multiple_of=25, description="Between gates, over 12.8 ns.")
     delay_generator: Literal["HDG800", "HDG"] = "HDG800"
     reference_dye_ns: float | None = Field(
         None, ge=0.2, le=6, description="Calibrate with a dye of this lifetime, in place of a scatterer."
     )
+
+    @property
+    def scan(self) -> Scan:
+        return Scan(pulse_ps=PULSE_NS * 1e3, step_ps=self.step_ps, gates=12_800 // self.step_ps)

@@ -18,7 +18,7 @@ from photopsy.sim.devices.micromanager import ADAPTER, DEVICE, MicroManagerStand
 from photopsy.sim.devices.sc10 import SC10Emulator
 from photopsy.sim.devices.server import serial_url, serve_device
 from photopsy.sim.gated import optics
-from photopsy.sim.gated.cohort import SCAN, cohort
+from photopsy.sim.gated.cohort import cohort
 from photopsy.sim.gated.options import GatedSimulation
 from photopsy.sim.gated.phantom import DIAGNOSES, FIELD_MM, Phantom, cervix, scatterer, uniform
 from photopsy.sim.scene import LESION, Scene
@@ -68,7 +68,7 @@ class GatedSimulator(RigSimulator):
                     "exposure_ms": options.exposure_ms,
                     "pixel_um": FIELD_MM * 1e3 / options.size,
                 },
-                "scan": SCAN.model_dump(),
+                "scan": options.scan.model_dump(),
             }
 
     def stand_ins(self, scene: Scene) -> Mapping[str, Any]:
