@@ -202,6 +202,12 @@ def test_a_column_vector_has_one_axis_that_can_be_time(tmp_path):
     assert load(tmp_path / "a.npy", dt_ns=0.5).dims == ("t", "dim_1")
 
 
+def test_times_that_fit_several_axes_wait_for_their_names(tmp_path):
+    np.savez(tmp_path / "a.npz", counts=IMAGE[:, :5, :5], time_ns=np.arange(5) / 2)
+    assert load(tmp_path / "a.npz").times_ns is None
+    assert photopsy.read(tmp_path / "a.npz", axes="y,t,x").t[-1] == 2
+
+
 def test_pickles_are_never_loaded(tmp_path):
     np.save(tmp_path / "a.npy", np.array([{}], object))
     with pytest.raises(InputError, match="pickled"):

@@ -96,7 +96,7 @@ def _times(found: Measurement, path: Path) -> np.ndarray:
             f"{path} does not say its time step, or its unit. Give it with --dt-ns, or save the times "
             "under the name time_ns."
         )
-    step = "" if "dt_ns" in found.attrs else ", and give the time step with --dt-ns"
+    step = "" if "dt_ns" in found.attrs or "t" in found.unplaced else ", and give the time step with --dt-ns"
     raise InputError(
         f"{path} does not say which axis of its shape {found.values.shape} is time. "
         f"Name the axes in order, as in --axes y,x,t or --axes t,y,x{step}."

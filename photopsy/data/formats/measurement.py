@@ -35,6 +35,7 @@ class Measurement:
     coords: Mapping[str, np.ndarray] = field(default_factory=dict)
     attrs: Mapping[str, Any] = field(default_factory=dict)
     irf: np.ndarray | None = None
+    unplaced: Mapping[str, np.ndarray] = field(default_factory=dict)  # coordinates that fit several axes
 
     @property
     def axes(self) -> tuple[str, ...]:
@@ -64,7 +65,21 @@ class Measurement:
         if self.times_ns is not None and ("t" not in dims or dims.index("t") != self.dims.index("t")):
             raise InputError(f"{path} says that its axes are {','.join(self.dims)}. Leave out --axes.")
         kept = {old for old, new in zip(self.axes, dims, strict=True) if old == new}
-        return replace(self, dims=dims, coords={k: v for k, v in self.coords.items() if k in kept})
+        named = replace(self, dims=dims, coords={k: v for k, v in self.coords.items() if k in kept})
+        for axis in self.unplaced.keys() & dims:
+            named = named.with_coordinate(axis, self.unplaced[axis])
+        return named
+
+    def with_coordinate(self, axis: str, along: np.ndarray) -> Measurement:
+        """A coordinate names the axis of its length, if only one has that length."""
+        fitting = [n for n, length in enumerate(self.values.shape) if length == along.size]
+        if axis in self.dims:
+            fitting = [n for n in fitting if self.dims[n] == axis]
+        if len(fitting) != 1:
+            return replace(self, unplaced={**self.unplaced, axis: along})
+        dims = (*self.axes[: fitting[0]], axis, *self.axes[fitting[0] + 1 :])
+        attrs = {**self.attrs, **(time_attrs(along) if axis == "t" else {})}
+        return replace(self, dims=dims, coords={**self.coords, axis: along}, attrs=attrs)
 
     def with_channel(self, channel: int, path: Path) -> Measurement:
         """One channel, counted from 0."""

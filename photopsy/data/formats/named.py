@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from photopsy.data.errors import InputError
-from photopsy.data.formats.measurement import Measurement, choose, time_attrs
+from photopsy.data.formats.measurement import Measurement, choose
 from photopsy.data.limits import check_size
 
 _FACTS = ("dt_ns", "period_ns")
@@ -52,7 +52,7 @@ def choose_array(path: Path, found: Mapping[str, Stored], dataset: str | None) -
     elif "dt_ns" in attrs and result.values.ndim == 1:
         result = replace(result, dims=("t",))
     for key in _COORDS.keys() & beside.keys():
-        result = _with_coordinate(result, _COORDS[key], read(beside[key]).astype(float).ravel())
+        result = result.with_coordinate(_COORDS[key], read(beside[key]).astype(float).ravel())
     return replace(result, irf=read(beside["irf"]).squeeze()) if "irf" in beside else result
 
 
@@ -64,15 +64,3 @@ def _positive(value: Any, name: str, path: Path) -> float:
     if np.size(value) != 1 or not 0 < (number := float(np.ravel(value)[0])) < np.inf:
         raise InputError(f"{path}: {name} must be one number above 0.")
     return number
-
-
-def _with_coordinate(found: Measurement, axis: str, along: np.ndarray) -> Measurement:
-    """A coordinate names the axis of its length, if only one has that length."""
-    fitting = [n for n, length in enumerate(found.values.shape) if length == along.size]
-    if axis in found.dims:
-        fitting = [n for n in fitting if found.dims[n] == axis]
-    if len(fitting) != 1:
-        return found
-    dims = (*found.axes[: fitting[0]], axis, *found.axes[fitting[0] + 1 :])
-    attrs = {**found.attrs, **(time_attrs(along) if axis == "t" else {})}
-    return replace(found, dims=dims, coords={**found.coords, axis: along}, attrs=attrs)
