@@ -12,6 +12,7 @@ from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.patheffects import withStroke
+from matplotlib.ticker import EngFormatter
 
 from photopsy.app import colours
 from photopsy.data.views import CurveView, ImageView, ScatterView, Series
@@ -62,6 +63,11 @@ def _series(axes: Any, series: Series, colour: str) -> None:
     axes.plot(series.x, series.y, label=series.label or None, **looks[series.style])
 
 
+def _short(tick: float, _position: int) -> str:
+    """Six digits would push the axis title off the figure."""
+    return EngFormatter(sep="")(tick) if abs(tick) >= 1e3 else f"{tick:g}"
+
+
 def _curve(figure: Figure, view: CurveView) -> None:
     box = {"left": 0.17, "right": 0.96, "bottom": 0.14, "top": 0.88, "hspace": 0.1}
     heights = [1] if view.residuals is None else [3, 1]
@@ -73,7 +79,7 @@ def _curve(figure: Figure, view: CurveView) -> None:
         _series(rows[0], series, "" if series.style == "guide" else next(palette))
     if view.log_y:
         rows[0].set_yscale("log")
-        rows[0].yaxis.set_major_formatter("{x:g}")
+        rows[0].yaxis.set_major_formatter(_short)
         rows[0].minorticks_off()
     rows[0].set(ylabel=view.y_label, xlim=view.x_limits, ylim=view.y_limits)
     if any(series.label for series in view.series):
@@ -82,6 +88,9 @@ def _curve(figure: Figure, view: CurveView) -> None:
         rows[1].axhline(0, color="#777777", linewidth=0.8)
         rows[1].plot(view.residuals.x, view.residuals.y, color=colours.PALETTE[0], linewidth=0.8)
         rows[1].set_ylabel(textwrap.fill(view.residuals.label, 12))
+    for axes in rows:
+        if np.abs(axes.get_ylim()).max() >= 1e4:
+            axes.yaxis.set_major_formatter(_short)
     rows[-1].set_xlabel(view.x_label)
 
 
