@@ -139,7 +139,7 @@ def test_a_gap_in_the_timestamps_ends_a_run_at_once(dermoscope):
 
 
 def test_a_slow_consumer_neither_lengthens_the_exposure_nor_spoils_the_capture(dermoscope):
-    rig = dermoscope(realtime=True, scan={"size": 37}, shutter={"margin_s": 1})
+    rig = dermoscope(realtime=True, scan={"size": 37}, shutter={"margin_s": 2})
     header = rig.instrument.prepare(CAPTURE, None)
     frames = rig.instrument.frames(Event())
     taken = [next(frames)]

@@ -25,7 +25,7 @@ RECORDS = 12
 class Ramps:
     """Record n rises from n / 100 V by 2 mV a ns since its trigger, so its codes include every byte."""
 
-    def __init__(self, samples, dt_ns, pretrigger_ns):
+    def __init__(self, records, samples, dt_ns, pretrigger_ns):
         self._start_ns = np.linspace(0, 0.9, RECORDS) * dt_ns - pretrigger_ns
         self._times_ns = self._start_ns[:, None] + np.arange(samples) * dt_ns
 

@@ -19,7 +19,9 @@ class Shots(Protocol):
     def volts(self, first: int, count: int) -> np.ndarray: ...
 
 
-Inputs = Callable[[int, float, float], Shots]  # samples, dt_ns and pretrigger_ns, given at arming
+Inputs = Callable[
+    [int, int, float, float], Shots
+]  # records, samples, dt_ns and pretrigger_ns, given at arming
 
 
 def quantise(volts: np.ndarray, volts_per_code: float, volts_at_zero: float, bits: int) -> np.ndarray:

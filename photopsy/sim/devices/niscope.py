@@ -121,7 +121,7 @@ class Session:
         self._running = True
         dt_ns, samples = 1e9 / self.horz_sample_rate, self.horz_record_length
         before_ns = self._percent / 100 * samples * dt_ns
-        self._shots = self._module.inputs(samples, dt_ns, before_ns) if self._edge else None
+        self._shots = self._module.inputs(self._records, samples, dt_ns, before_ns) if self._edge else None
 
     def abort(self) -> None:
         self._exchange()

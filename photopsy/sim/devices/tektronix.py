@@ -155,7 +155,8 @@ class TektronixEmulator(LineDevice):
         self._shots = None
         if all(str(self._values[header]).startswith(value) for header, value in needed.items()):
             dt_ns = 1e9 / self._number(_RATE)
-            self._shots = self._inputs(self._last_point(), dt_ns, self._points_before() * dt_ns)
+            records = int(self._number(_FAST + "COUNt"))
+            self._shots = self._inputs(records, self._last_point(), dt_ns, self._points_before() * dt_ns)
 
     def _number(self, header: str) -> float:
         return float(self._values[header])

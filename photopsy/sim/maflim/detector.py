@@ -14,7 +14,7 @@ import numpy as np
 from photopsy.data.records import Json
 from photopsy.sim.devices.faults import DROP, frames_of
 from photopsy.sim.devices.galvo import Scan
-from photopsy.sim.maflim.optics import scene_volts
+from photopsy.sim.maflim.optics import FIELD_MM, scene_volts
 from photopsy.sim.scene import Scene
 
 VOLTS_PER_MM = 0.5
@@ -44,7 +44,6 @@ def publish(scene: Scene, scan: Scan) -> None:
             "realtime": scan.realtime,
             "first_s": float(scan.pulse_times_s[0]),
             "last_s": float(scan.pulse_times_s[-1]),
-            "size": size,
             "field_mm": field_mm,
             "pixel_steps": base64.b64encode(zlib.compress(steps.tobytes(), 1)).decode(),
             "missed": [state.get("missed_pulse", pulses // 2)] if missed else [],
@@ -53,20 +52,24 @@ def publish(scene: Scene, scan: Scan) -> None:
 
 
 class Detector:
-    """What a digitizer that is armed now will see of the next scan."""
+    """What a digitizer that is armed now for a square scan will see of the next one."""
 
-    def __init__(self, scene: Scene, samples: int, dt_ns: float, pretrigger_ns: float) -> None:
-        self._scene, self._samples, self._dt_ns, self._pretrigger_ns = scene, samples, dt_ns, pretrigger_ns
-        self._earlier_scans = scene.state().get("scan", {}).get("number", 0)
-        self._state: Json = {}  # as at the start of the scan
-        self._rendered: dict[bool, np.ndarray] = {}
+    def __init__(self, scene: Scene, records: int, samples: int, dt_ns: float, pretrigger_ns: float) -> None:
+        self._scene, self._size, self._samples, self._dt_ns = scene, math.isqrt(records), samples, dt_ns
+        self._state = state = scene.state()
+        self._scan: Json = state.get("scan", {"number": 0, "field_mm": FIELD_MM})
+        self._earlier_scans = self._scan["number"]
+        rng = np.random.default_rng([6, state.get("seed", 0), state["lesion_seed"], self._earlier_scans])
+        self._seed = int(rng.integers(2**32))
+        self._pixel_start_ns = rng.random(records) * dt_ns - pretrigger_ns
+        self._rendered: dict[tuple[bool, float], np.ndarray] = {}
+        if state["realtime"]:  # before the light goes on, so that the first block is not late
+            self._image(blocked=False)
 
     def count(self) -> int:
-        state = self._scene.state()
-        scan = state.get("scan", {})
-        if scan.get("number", 0) == self._earlier_scans:
+        scan = self._scan = self._scene.state().get("scan", self._scan)
+        if scan["number"] == self._earlier_scans:
             return 0
-        self._state = self._state or state
         elapsed_s = time.monotonic() - scan["started_at"] if scan["realtime"] else np.inf
         return int(np.searchsorted(self._pulses[0], min(elapsed_s, scan.get("stopped_s", np.inf))))
 
@@ -78,8 +81,7 @@ class Detector:
 
     def volts(self, first: int, count: int) -> np.ndarray:
         times_s, pixels = (values[first : first + count] for values in self._pulses)
-        scan = self._state["scan"]
-        fired_at = scan["started_at"] + times_s * scan["realtime"]
+        fired_at = self._scan["started_at"] + times_s * self._scan["realtime"]
         opened_at, closed_at = self._scene.state().get("light_span", (0, 0))
         dark = (fired_at < opened_at) | (fired_at > closed_at)
         volts = self._image(blocked=bool(dark.all()))[pixels]
@@ -89,33 +91,22 @@ class Detector:
 
     @cached_property
     def _pulses(self) -> tuple[np.ndarray, np.ndarray]:
-        scan = self._state["scan"]
+        scan = self._scan
         pixels = np.frombuffer(zlib.decompress(base64.b64decode(scan["pixel_steps"])), np.int64).cumsum()
         times_s = np.linspace(scan["first_s"], scan["last_s"], pixels.size)
         return np.delete(times_s, scan["missed"]), np.delete(pixels, scan["missed"])
 
-    @cached_property
-    def _seed(self) -> int:
-        state = self._state
-        entropy = [state.get("seed", 0), state["lesion_seed"], state["scan"]["number"]]
-        return int(np.random.SeedSequence(entropy).generate_state(1)[0])
-
-    @cached_property
-    def _pixel_start_ns(self) -> np.ndarray:
-        phase = np.random.default_rng([6, self._seed]).random(self._state["scan"]["size"] ** 2)
-        return phase * self._dt_ns - self._pretrigger_ns
-
     def _image(self, *, blocked: bool) -> np.ndarray:
-        if blocked not in self._rendered:
-            scan = self._state["scan"]
-            self._rendered[blocked] = scene_volts(
+        key = (blocked, self._scan["field_mm"])
+        if key not in self._rendered:
+            self._rendered[key] = scene_volts(
                 self._state | {"blocked": True} if blocked else self._state,
-                rows=scan["size"],
-                columns=scan["size"],
+                rows=self._size,
+                columns=self._size,
                 samples=self._samples,
                 dt_ns=self._dt_ns,
                 start_ns=self._pixel_start_ns,
-                field_mm=scan["field_mm"],
+                field_mm=self._scan["field_mm"],
                 seed=self._seed,
             )
-        return self._rendered[blocked]
+        return self._rendered[key]
