@@ -11,9 +11,12 @@ from pathlib import Path
 from benchmarks.harness import PEERS, Row
 
 TOPICS = [
+    "hsi",
     "fitting",
     "phasors",
+    "maflim",
     "files",
+    "oct",
     "streaming",
     "evaluation",
 ]

@@ -77,6 +77,10 @@ def phasor_view(
         if abs(point - previous) > 0.1 and abs(point) > 0.1:  # labels need room
             marks.append((point.real, point.imag, f"{tau_ns:g} ns"))
             previous = point
+    if phasor.size == 1 and np.isfinite(phasor).all():  # one point makes no density
+        point = complex(phasor.item())
+        marks = [mark for mark in marks if abs(complex(*mark[:2]) - point) > 0.1]
+        marks.append((point.real, point.imag, "measured"))
     return ScatterView(
         f"{title or 'Phasors'} at {frequency_mhz:.3g} MHz",
         phasor.real,

@@ -111,7 +111,7 @@ def test_refusals_name_their_cause(arguments, cause):
 
 
 def test_marks_lie_where_such_decays_do():
-    view = phasor_view(np.zeros(1, complex), 50)
+    view = phasor_view(np.zeros(2, complex), 50)
     assert len(view.marks) >= 4
     for g, s, label in view.marks[:4]:
         measured = decay(TIMES, float(label.split()[0]))

@@ -76,15 +76,16 @@ def _load(path: Path, options: MaflimImport) -> Measurement:
     return found if options.dt_ns is None else found.with_time_step(options.dt_ns, path)
 
 
-def _irf_of_each(found: Measurement, count: int, options: MaflimImport) -> np.ndarray | None:
+def _irf_of_each(found: Measurement, path: Path, count: int, options: MaflimImport) -> np.ndarray | None:
     """A plain table of one IRF a band, on the decays' times, as `(band, t)`."""
     table, times_ns = found.irf, found.times_ns
     if count == 1 or times_ns is None:
         return None
     if options.irf or options.irf_dataset:
-        if options.irf is None or options.irf.suffix.casefold() not in _ARRAYS:
+        source = options.irf or path
+        if source.suffix.casefold() not in _ARRAYS:
             return None
-        reference = formats.load(options.irf, dataset=options.irf_dataset)
+        reference = formats.load(source, dataset=options.irf_dataset)
         table = reference.values.squeeze() if reference.irf is None else reference.irf
         step_ns = reference.attrs.get("dt_ns")
         if step_ns and not np.isclose(step_ns, times_ns[1] - times_ns[0], rtol=1e-4):
@@ -106,7 +107,7 @@ def _bands(path: Path, options: MaflimImport) -> list[Decays]:
         raise InputError(
             f"{path} would have {count * options.joined_bands} bands; the limit is {MOST_BANDS}."
         )
-    table, bands = _irf_of_each(found, count, options), []
+    table, bands = _irf_of_each(found, path, count, options), []
     for channel in range(count) if options.channel is None else [options.channel]:
         if table is None:
             irf = {"irf": options.irf, "irf_dataset": options.irf_dataset}

@@ -140,7 +140,7 @@ class MaflimAnalysis(Analysis):
         for band, name in enumerate(_BAND_NAMES):
             decay, why = scan.smoothed[band, row, column], scan.reason(band, row, column)
             fit = scan.fit(band, decay) if why == Mask.VALID else None
-            said = f"{fit.tau_intensity_ns:.2f} ± {fit.tau_intensity_error_ns:.2f} ns" if fit else why.text
+            said = f"{fit.tau_intensity_ns:.2f} ns" if fit else why.text
             found.append(
                 decay_view(
                     f"{name}: {said}",

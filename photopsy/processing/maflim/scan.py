@@ -190,14 +190,13 @@ class Scan:
 
 
 def _fitted_maps(fits: list[DecayFit], phasors: np.ndarray, shown: np.ndarray) -> dict[str, np.ndarray]:
-    """`(band, y, x)`: equations 3 to 9."""
+    """`(band, y, x)`: equations 3 to 9. The fits' errors are left out: they miss the baseline's noise."""
     layers = {
         "intensity": [fit.intensity for fit in fits],
         "alpha_fast": [fit.amplitude_fraction[..., 0] for fit in fits],
         "tau_fast_ns": [fit.tau_ns[..., 0] for fit in fits],
         "tau_slow_ns": [fit.tau_ns[..., 1] for fit in fits],
         "tau_avg_ns": [fit.tau_intensity_ns for fit in fits],
-        "tau_avg_error_ns": [fit.tau_intensity_error_ns for fit in fits],
         "phasor_g": list(phasors.real),
         "phasor_s": list(phasors.imag),
     }

@@ -36,13 +36,15 @@ _FIRST_BAND = 1  # NADH: the band shown first
 
 def views(result: Result) -> list[View]:
     """The four key views, then each band's."""
-    bands = result.settings.get("bands", ())
-    first = min(_FIRST_BAND, len(bands) - 1)
+    bands = sorted(range(len(result.settings.get("bands", ()))), key=lambda band: band != _FIRST_BAND)
+    fitted = (
+        [band for band in bands if np.isfinite(result.curves["decays"][band]).any()]
+        if "decays" in result.curves
+        else []
+    )
     found = _signal(result)
-    for band in sorted(range(len(bands)), key=lambda band: band != first):
-        found += _lifetime(result, band, key=band == first)
-    for band in sorted(range(len(bands)), key=lambda band: band != first):
-        found += _phasors(result, band, key=band == first) + _decays(result, band, key=band == first)
+    for of_band in (_lifetime, _phasors, _decays):
+        found += [view for band in fitted for view in of_band(result, band, key=band == fitted[0])]
     found += _regions(result)
     return sorted(found, key=lambda view: not view.key)
 
@@ -110,8 +112,6 @@ def _phasors(result: Result, band: int, *, key: bool) -> list[View]:
 
 def _decays(result: Result, band: int, *, key: bool) -> list[View]:
     curves, settings = result.curves, result.settings
-    if "decays" not in curves or np.isnan(curves["decays"][band]).all():
-        return []
     irf = {}
     if "irf" in curves:
         times_ns = curves.get("irf_times_ns", curves["times_ns"])
