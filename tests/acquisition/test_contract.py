@@ -171,19 +171,20 @@ def test_a_dropped_frame_is_never_silent(rig, case, device):
 
 @each("lights")
 def test_a_first_shut_off_that_fails_is_tried_again(rig, case, device, monkeypatch):
-    """Pulls the cable at the first exchange after each time that the light has come on."""
+    """Pulls the cable at the first three exchanges with the light on."""
     ask, light, pulled = rig.scene.fault, device, []
 
-    def pull_twice(device):
+    def pull(device):
         state = rig.scene.state()
-        if device == light and len(pulled) < 2 and any(state[key] != off for key, off in case.safe.items()):
-            pulled.append(device)  # the first ends the run, and the second spoils the shut-off
+        if device == light and len(pulled) < 3 and any(state[key] != off for key, off in case.safe.items()):
+            pulled.append(device)  # one ends the run, and two outlast the link's own second try
             return DISCONNECT
         return ask(device)
 
-    monkeypatch.setattr(rig.scene, "fault", pull_twice)
+    rig.instrument.prepare(CAPTURE, rig.calibration)
+    monkeypatch.setattr(rig.scene, "fault", pull)
     with suppress(DeviceError):
-        rig.run(CAPTURE, rig.calibration)
+        list(rig.instrument.frames(Event()))
     assert pulled
     monkeypatch.setattr(rig.scene, "fault", ask)
     assert_recovers(rig, case)

@@ -169,7 +169,7 @@ class HsiAnalysis(Analysis):
                 colour.true_colour(lab), unit="sRGB", channels=("red", "green", "blue")
             )
         if skin.sees_blood(nm):
-            fit = skin.fit_skin(spectra, nm)
+            fit = skin.fit_skin(spectra, nm, smooth=True)
             for name in ("melanin_index", "blood_index", "oxygen_index"):
                 maps[name] = self._map(getattr(fit, name))
         if nm.size >= curves.MIN_BANDS and (np.diff(nm) > 0).all():

@@ -5,6 +5,9 @@
 The first term is a pigmented epidermis. The second is the diffuse reflectance of a thick dermis, whose
 absorption μa is a sum of oxygenated blood, deoxygenated blood, water and bloodless tissue, and whose
 scattering μs′ is held at a typical spectrum. So the four amounts are relative to the true scattering.
+
+Over the whole range, deoxygenated blood stands in for any slope that the model lacks, and under much melanin
+it takes over. So blood and oxygen come from haemoglobin's own bands, 520 to 600 nm, on a straight baseline.
 """
 
 from dataclasses import dataclass
@@ -12,6 +15,7 @@ from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.ndimage import uniform_filter
 
 from photopsy.data import coefficients
 from photopsy.data.errors import InputError
@@ -26,9 +30,10 @@ _LOWEST = (0.0, 0.0, 0.0, 0.0, 0.02)
 _MAX_STEPS = 25
 _DARKEST = 1e-3
 _VESSEL_CM = 0.005
-_WORST_OXYGEN_ERROR = 0.15
-_WORST_BLOOD_ERROR = 1.0
-_HIDES_BLOOD = 0.06  # below this reflectance at 620 nm, much of the light comes from the surface
+_HAEMOGLOBIN_NM = (520, 600)
+_MIN_HAEMOGLOBIN_BANDS = 7
+_WORST_OXYGEN_ERROR = 0.25
+_HIDES_BLOOD = 0.05  # below this reflectance in haemoglobin's bands, much of the light comes from the surface
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,7 @@ class SkinFit:
     """Indices, not concentrations: a good fit does not show that they are true. NaN where not determined."""
 
     melanin_index: np.ndarray  # −ln R at 700 nm, without blood and water
-    blood_index: np.ndarray  # per cent of the dermis, if it scattered typically
+    blood_index: np.ndarray  # what haemoglobin adds to −ln R at 570 nm
     oxygen_index: np.ndarray  # the oxygenated share of that blood, 0 to 1
     parameters: np.ndarray  # (..., 5): melanin, oxygenated blood, deoxygenated blood, water, tissue
     wavelength_nm: np.ndarray  # of the bands that were fitted
@@ -52,8 +57,11 @@ def sees_blood(wavelength_nm: np.ndarray) -> bool:
     return bool(fitted.size >= MIN_BANDS and fitted[0] <= BLOOD_NM[0] and fitted[-1] >= BLOOD_NM[1])
 
 
-def fit_skin(reflectance: ArrayLike, wavelength_nm: ArrayLike) -> SkinFit:
-    """Fit reflectances `(..., band)` over their bands from 440 to 1000 nm. NaN values carry no weight."""
+def fit_skin(reflectance: ArrayLike, wavelength_nm: ArrayLike, *, smooth: bool = False) -> SkinFit:
+    """Fit reflectances `(..., band)` over their bands from 440 to 1000 nm. NaN values carry no weight.
+
+    With `smooth`, blood and oxygen come from the mean of each pixel's neighbours, 3 × 3 in a cube.
+    """
     spectra, bands_nm = as_spectra(reflectance, wavelength_nm)
     if not sees_blood(bands_nm):
         raise InputError(
@@ -64,27 +72,47 @@ def fit_skin(reflectance: ArrayLike, wavelength_nm: ArrayLike) -> SkinFit:
     flat, bands_nm = spectra.reshape(-1, spectra.shape[-1])[:, used], bands_nm[used]
     basis = _basis(tuple(bands_nm))
     parameters = np.empty((len(flat), _TERMS), np.float32)
-    errors = np.empty((len(flat), 2), np.float32)
 
     def work(start: int, stop: int) -> None:
         values = np.maximum(flat[start:stop], _DARKEST, dtype=np.float32, order="C")
-        _fit(values, -np.log(values), basis, parameters[start:stop], errors[start:stop])
+        _fit(values, -np.log(values), basis, parameters[start:stop])
 
     in_parallel(work, len(flat), block=256)
-    parameters, errors = parameters.reshape(*spectra.shape[:-1], -1), errors.reshape(*spectra.shape[:-1], -1)
-    blood = parameters[..., 1] + parameters[..., 2]
-    oxygen = parameters[..., 1] / np.maximum(blood, 1e-6)
+    own = (bands_nm >= _HAEMOGLOBIN_NM[0]) & (bands_nm <= _HAEMOGLOBIN_NM[1])
+    values = spectra[..., used][..., own].astype(np.float32)
+    values[np.isinf(values)] = np.nan
+    blood, oxygen = _haemoglobin(_smoothed(values) if smooth else values, bands_nm[own])
+    parameters = parameters.reshape(*spectra.shape[:-1], _TERMS)
     # In dark lesions the fit trades melanin against bloodless tissue, so the index takes the two together.
-    bloodless = _model(parameters * np.array([1, 0, 0, 0, 1], np.float32), np.array([700.0]))
-    seen = _model(parameters, np.array([620.0]))[..., 0] > _HIDES_BLOOD
-    seen &= errors[..., 0] < np.maximum(_WORST_BLOOD_ERROR, blood / 3)
-    return SkinFit(
-        melanin_index=-np.log(bloodless[..., 0]),
-        blood_index=np.where(seen, blood, np.nan),
-        oxygen_index=np.where(seen & (errors[..., 1] < _WORST_OXYGEN_ERROR), oxygen, np.nan),
-        parameters=parameters,
-        wavelength_nm=bands_nm,
-    )
+    bloodless = _model(parameters * np.array([1, 0, 0, 0, 1], np.float32), np.array([700.0]))[..., 0]
+    return SkinFit(-np.log(bloodless), blood, oxygen, parameters, bands_nm)
+
+
+def _smoothed(values: np.ndarray) -> np.ndarray:
+    """NaN stays where it is, and does not spread."""
+    size, known = (3,) * (values.ndim - 1) + (1,), np.isfinite(values)
+    if known.all():
+        return uniform_filter(values, size)
+    share = uniform_filter(known.astype(np.float32), size)
+    return uniform_filter(np.where(known, values, 0), size) / np.where(known, share, np.nan)
+
+
+def _haemoglobin(values: np.ndarray, nm: np.ndarray) -> np.ndarray:
+    """The blood and oxygen indices, `(2, ...)`, by linear least squares."""
+    if np.unique(nm).size < _MIN_HAEMOGLOBIN_BANDS:
+        return np.full((2, *values.shape[:-1]), np.nan, np.float32)
+    isosbestic = _basis((570.0,))[1:3].mean()
+    design = np.vstack([_basis(tuple(nm))[1:3] / isosbestic, np.ones_like(nm), (nm - nm.mean()) / 40])
+    solver = np.linalg.pinv(design).astype(np.float32)
+    attenuation = -np.log(np.maximum(values, _DARKEST))
+    amounts = attenuation @ solver
+    noise = np.sqrt(np.square(attenuation - amounts @ design.astype(np.float32)).sum(axis=-1) / (nm.size - 4))
+    blood = np.maximum(amounts[..., 0] + amounts[..., 1], 0)
+    oxygen = np.clip(amounts[..., 0] / np.maximum(blood, 1e-6), 0, 1)
+    # The error at its worst, not at the estimate: that would keep the low estimates and mask the high ones.
+    determined = noise * np.linalg.norm(solver[:, :2], axis=0).max() < _WORST_OXYGEN_ERROR * blood
+    seen = values.mean(axis=-1) > _HIDES_BLOOD
+    return np.where([seen, seen & determined], [blood, oxygen], np.nan)
 
 
 def _model(parameters: np.ndarray, wavelength_nm: np.ndarray) -> np.ndarray:
@@ -110,9 +138,7 @@ def _basis(bands_nm: tuple[float, ...]) -> np.ndarray:
 
 
 @kernel
-def _fit(
-    values: np.ndarray, attenuation: np.ndarray, basis: np.ndarray, parameters: np.ndarray, errors: np.ndarray
-) -> None:
+def _fit(values: np.ndarray, attenuation: np.ndarray, basis: np.ndarray, parameters: np.ndarray) -> None:
     """Gauss-Newton on −ln R, weighted by R so that it is least squares in R, with bounds."""
     bands = values.shape[1]
     rows = np.empty((_TERMS + 1, bands), np.float32)
@@ -127,7 +153,7 @@ def _fit(
             weight[band] = weight[band] if known else np.float32(0)
             target[band] = target[band] if known else np.float32(0)
             count += known
-        parameters[pixel], errors[pixel] = np.nan, np.nan
+        parameters[pixel] = np.nan
         if count < max(MIN_BANDS, 0.8 * bands) or weight.sum() < 5 * _DARKEST * count:
             continue
         for term in range(_TERMS):
@@ -143,14 +169,6 @@ def _fit(
             if gain < 1e-3 * normal[_TERMS, _TERMS] + 1e-9:
                 break
         parameters[pixel] = p
-        variance = normal[_TERMS, _TERMS] / (count - _TERMS)
-        blood = max(p[1] + p[2], 1e-6)
-        free[:] = True
-        for index, (by_oxy, by_deoxy) in enumerate(((1.0, 1.0), (p[2] / blood**2, -p[1] / blood**2))):
-            gradient[:] = 0
-            gradient[1], gradient[2] = by_oxy, by_deoxy
-            _solve_free(normal, gradient, free, system, step)
-            errors[pixel, index] = np.sqrt(variance * (by_oxy * step[1] + by_deoxy * step[2]))
 
 
 @kernel

@@ -19,7 +19,7 @@ _MEANINGS = {
 }
 _INDICES = {
     "melanin_index": ("Melanin index", (0.0, 4.0), "magma"),
-    "blood_index": ("Blood index", (0.0, 3.0), "viridis"),
+    "blood_index": ("Blood index", (0.0, 0.5), "viridis"),
     "oxygen_index": ("Oxygen index", (0.0, 1.0), "cividis"),
 }
 _LAB = (

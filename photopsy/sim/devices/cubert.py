@@ -146,10 +146,10 @@ class AcquisitionContext:
 
 
 class ProcessingContext:
-    processing_mode: Enum = ProcessingMode.Reflectance
+    processing_mode: Enum
 
     def __init__(self, base: SessionFile, load_references: bool = True) -> None:
-        self._factory_references = load_references
+        self.processing_mode, self._factory_references = ProcessingMode.Reflectance, load_references
 
     def apply(self, mesu: Measurement) -> Measurement:
         if self.processing_mode != ProcessingMode.Raw or self._factory_references:
