@@ -1,5 +1,6 @@
 """What a modality tells the shared training, evaluation and model files: its task and its classifiers."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +18,7 @@ from photopsy.data.tables import column_key
 from photopsy.data.views import View
 
 ABSTAIN = -1  # in place of a class index
+_QUALIFIED = re.compile(r"[?+±]|[-−]\W*$")  # "?melanoma" is a doubt, and "melanoma (-)" a denial
 Arrays = dict[str, np.ndarray]
 
 # In scikit-learn's manner: `fit(X, y, groups=None)`, with class indices in `y` and subjects in `groups`.
@@ -37,7 +39,7 @@ class Task:
 
     def diagnosis(self, text: str) -> str | None:
         """The diagnosis that `text` spells, whatever its case and punctuation; None if it is unknown."""
-        return self._spellings.get(column_key(text))
+        return None if _QUALIFIED.search(text) else self._spellings.get(column_key(text))
 
     def class_of(self, diagnosis: str) -> str | None:
         """None for a diagnosis that is only scored."""

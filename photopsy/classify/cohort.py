@@ -16,6 +16,7 @@ from photopsy.data.errors import InputError
 from photopsy.data.records import Json, Sample
 
 FEWEST_SUBJECTS = 2  # on each side: one to train on and one to test
+_TELLING_DIGITS = 18  # features with this many digits between them do not agree by chance
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,9 @@ class Case:
     def fingerprints(self) -> set[str]:
         """What gives away the same recording under another name."""
         found = {self.digest} if self.digest else set()
-        values = sorted(value for value in self.example.features.values() if math.isfinite(value))
-        if len({value for value in values if value != round(value, 1)}) >= 4:  # too many to agree by chance
+        values = [value for _, value in sorted(self.example.features.items()) if math.isfinite(value)]
+        digits = sum(len(f"{abs(value):.6e}"[:8].replace(".", "").rstrip("0")) for value in set(values))
+        if digits >= _TELLING_DIGITS:
             found.add(hashlib.sha256(np.array(values, np.float32).tobytes()).hexdigest()[:16])
         return found
 

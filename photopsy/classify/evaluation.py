@@ -32,6 +32,7 @@ class Evaluation:
     protocol: Protocol
     method: str
     classifiers: tuple[Classifier, ...]
+    features: tuple[str, ...]  # that the first classifier could choose from
     scores: tuple[Scores, ...]
     permutation: Json | None = None
 
@@ -83,6 +84,7 @@ class Evaluation:
         return {
             "modality": self.modality,
             "classifier": main.name,
+            "title": self.classifiers[0].title or main.name,
             "protocol": self.protocol.protocol,
             "method": self.method,
             "unit": cohort.unit,
@@ -106,6 +108,7 @@ class Evaluation:
             | {each.name: self._figures_of(each) for each in self.scores[1:]},
             "clinician": self._clinician(rows),
             "subgroups": self._subgroups(main),
+            "features": list(self.features),
             "choices": _tally(main.choices),
             "folds": len(main.choices),
             "permutation": self.permutation,

@@ -7,6 +7,11 @@ import numpy as np
 Fold = tuple[np.ndarray, np.ndarray]  # indices to train on and to test
 
 
+def usual_count(subjects: int) -> int | None:
+    """One fold for each subject, up to where that costs much and adds nothing."""
+    return None if subjects <= 200 else 10
+
+
 def subject_folds(y: np.ndarray, groups: np.ndarray, count: int | None, seed: int = 0) -> list[Fold]:
     """`count` folds with the classes spread evenly over them, or with None one for each subject."""
     names, subject = np.unique(groups, return_inverse=True)

@@ -28,20 +28,23 @@ class QdaOptions(Options):
 
 
 class Qda(Classifier):
-    """One discriminant for each member. A member is the name of a pool, or several joined by "+"."""
+    """One discriminant for each member. A member is the name of a pool, or several joined by "+".
+
+    With no members, whatever features there are make one pool.
+    """
 
     options = QdaOptions
 
     def __init__(self, name: str, members: Sequence[str]) -> None:
         self.name = name
-        self.title = f"QDA {'ensemble of' if len(members) > 1 else 'on'} {', '.join(members)} features"
+        self.title = f"QDA ({name})"
         self._members = {
             member: {feature for pool in member.split("+") for feature in POOLS[pool]} for member in members
         }
 
     def choose_features(self, available: Sequence[str], options: QdaOptions) -> tuple[str, ...]:
-        if set(FEATURES).isdisjoint(available) and self is CLASSIFIERS[0]:
-            return tuple(available)  # a table of the user's own features is searched as one pool
+        if not self._members or (self is CLASSIFIERS[0] and set(FEATURES).isdisjoint(available)):
+            return tuple(available)  # a user's own features are searched as one pool
         wanted = set().union(*self._members.values()).intersection(available)
         if not wanted:
             raise InputError(
@@ -116,4 +119,5 @@ CLASSIFIERS: tuple[Classifier, ...] = (
     Qda("ensemble", _NAMES),
     *(Qda("-".join(("ensemble", *pair)), pair) for pair in combinations(_NAMES, 2)),
     *(Qda(name, [name]) for count in (1, 2, 3) for name in map("+".join, combinations(_NAMES, count))),
+    Qda("any-features", []),
 )

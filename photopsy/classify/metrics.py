@@ -76,10 +76,10 @@ def _fractions(truth: np.ndarray, called: np.ndarray, weights: np.ndarray) -> di
     }
 
 
-def rates(truth: np.ndarray, called: np.ndarray) -> dict[str, np.ndarray]:
-    """Every figure but the AUC, for one way of calling the cases or for a column of `called` each."""
-    truth = truth.reshape(-1, *[1] * (called.ndim - 1))
-    return {name: _share(*pair) for name, pair in _fractions(truth, called, np.ones(len(truth))).items()}
+def rates(truth: np.ndarray, called: np.ndarray, *names: str) -> dict[str, np.ndarray]:
+    """The named figures for each column of `called`, which is one way of calling the cases."""
+    fractions = _fractions(truth[:, None], called, np.ones(len(truth)))
+    return {name: _share(*fractions[name]) for name in names}
 
 
 def _wilson(share: float, count: float) -> tuple[float, float]:

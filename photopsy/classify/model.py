@@ -43,13 +43,13 @@ class Training:
         marks = sorted({mark for case in cases for mark in case.fingerprints})
         return cls(cases[0].simulated, cases[0].sample, cases[0].domain, subjects, marks)
 
-    def subjects_among(self, cases: Sequence[Case]) -> set[str]:
-        """Those trained on: by name, unless the studies are known to differ, or by a recording's content."""
+    def subjects_among(self, cases: Sequence[Case], *, namesakes_differ: bool = False) -> set[str]:
+        """Those trained on, by name or by a recording's content. In one study a name always counts."""
         marks, seen = set(self.fingerprints), set()
         names = {name.casefold(): studies for name, studies in self.subjects.items()}
         for case in cases:
             studies = names.get(case.example.subject.casefold(), [])
-            named = any(None in (study, case.study) or study == case.study for study in studies)
+            named = case.study is not None and case.study in studies if namesakes_differ else bool(studies)
             if named or case.fingerprints & marks:
                 seen.add(case.example.subject)
         return seen

@@ -8,11 +8,9 @@ from pydantic import Field, field_validator
 
 from photopsy.classify.classifier import Classifier
 from photopsy.classify.cohort import Cohort
-from photopsy.classify.folds import Fold, subject_folds
+from photopsy.classify.folds import Fold, subject_folds, usual_count
 from photopsy.data.errors import InputError
 from photopsy.data.options import Options
-
-MOST_SUBJECTS_ONE_BY_ONE = 200  # past this, leaving out each in turn costs much and adds nothing
 
 
 class Protocol(Options):
@@ -26,6 +24,9 @@ class Protocol(Options):
     )
     sensitivity: float | None = Field(
         None, gt=0, lt=1, description="set the threshold for this, such as 0.95"
+    )
+    namesakes_differ: bool = Field(
+        False, description="for a frozen model: another study's subjects of the same names are other people"
     )
     permutations: int = Field(0, ge=0, le=100_000, description="shuffles of the labels, for a p-value")
     resamples: int = Field(2000, ge=0, le=100_000, description="of the subjects, for the intervals")
@@ -48,7 +49,7 @@ class Protocol(Options):
             tested = [np.isin(groups, self.test_subjects)]
             words = f"a fixed split, testing on {len(set(self.test_subjects))} subjects"
         else:
-            count = self.folds or classifier.folds or (10 if subjects > MOST_SUBJECTS_ONE_BY_ONE else None)
+            count = self.folds or classifier.folds or usual_count(subjects)
             folds = subject_folds(cohort.y[rows], groups[rows], 4 if count == 1 else count, self.seed)
             tested = [np.isin(groups, groups[rows[test]]) for _, test in folds[: 1 if count == 1 else None]]
             tested[0] |= ~np.isin(groups, groups[rows])  # no fold trains on these, so any may score them

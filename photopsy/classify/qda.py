@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 
-from photopsy.classify.folds import subject_folds
+from photopsy.classify.folds import subject_folds, usual_count
 from photopsy.classify.metrics import rates
 from photopsy.classify.search import forward_search
 from photopsy.data.errors import InputError
@@ -47,7 +47,7 @@ class Discriminant(NamedTuple):
 
 def best_count(truth: np.ndarray, called: np.ndarray) -> int:
     """How many features, given the calls `(case, count)`: by F-score, then sensitivity, then the fewest."""
-    found = rates(truth, called)
+    found = rates(truth, called, "sensitivity", "f_score")
     return 1 + int(np.lexsort([-found["sensitivity"], -found["f_score"]])[0])
 
 
@@ -61,7 +61,7 @@ def _weightings(pools: int) -> np.ndarray:
 def best_weights(truth: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
     """The weights of `(case, pool)` that come nearest the ROC's ideal corner; of those, the most even."""
     weightings = _weightings(posteriors.shape[1])
-    found = rates(truth, posteriors @ weightings.T >= 0.5)
+    found = rates(truth, posteriors @ weightings.T >= 0.5, "sensitivity", "specificity")
     return weightings[np.hypot(1 - found["sensitivity"], 1 - found["specificity"]).argmin()]
 
 
@@ -141,7 +141,7 @@ class QDAEnsemble(ClassifierMixin, BaseEstimator):
         fixed = []
         for pool in self.pools or [range(x.shape[1])]:
             search = clone(self).set_params(pools=[list(pool)], select="order")
-            folds = subject_folds(y, groups, None)
+            folds = subject_folds(y, groups, usual_count(len(set(groups))))
             orders = [search.fit(x[train], y[train], groups[train]).members_[0].columns for train, _ in folds]
             called = np.empty((len(y), min(map(len, orders))), bool)
             for (train, test), order in zip(folds, orders, strict=True):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from photopsy.classify.metrics import auc
+from photopsy.data.limits import check_size
 from photopsy.processing.threads import bare_kernel
 
 _MOST_PAIRS = 100_000  # up to here, counting pairs is quicker than sorting
@@ -111,6 +112,7 @@ def forward_search(
     With `in_order` the columns are taken as they stand, which cross-validates a given set.
     """
     (cases, features), folds = x.shape, fold.max() + 1
+    check_size((steps + 3, folds, 2, features), float, f"The search of {features:,} features")
     member = np.array([1.0 - y, y])
     sizes = member.sum(axis=1)
     means = member @ x / sizes[:, None]

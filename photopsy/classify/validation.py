@@ -66,24 +66,26 @@ def cross_validate(modality: str, trainers: Sequence[Trainer], protocol: Protoco
         _permutation_test(trainers[0], folds, scores[0], protocol) if protocol.permutations else None
     )
     classifiers = tuple(trainer.classifier for trainer in trainers)
-    return Evaluation(modality, cohort, protocol, method, classifiers, scores, permutation)
+    features = trainers[0].setup.features
+    return Evaluation(modality, cohort, protocol, method, classifiers, features, scores, permutation)
 
 
 def score_frozen(model: Model, cohort: Cohort, protocol: Protocol) -> Evaluation:
     """The model's own decisions, as the bedside would get them, on subjects that it was not trained on."""
-    seen = model.training.subjects_among(cohort.cases)
+    seen = model.training.subjects_among(cohort.cases, namesakes_differ=protocol.namesakes_differ)
     cases = tuple(case for case in cohort.cases if case.example.subject not in seen)
+    namesakes = seen - model.training.subjects_among(cohort.cases, namesakes_differ=True)
+    advice = " If they only share their names with those subjects, set namesakes_differ=true." * bool(
+        namesakes
+    )
     if not cases:
         raise InputError(
             f"The model was trained on all {len(seen)} of these subjects, so scoring them would flatter it. "
-            "Give it new subjects, or leave out the model to cross-validate."
+            f"Give it new subjects, or leave out the model to cross-validate.{advice}"
         )
-    warnings = [f"Refused, since the model was trained on them: {', '.join(sorted(seen))}."] if seen else []
-    if namesakes := {case.example.subject for case in cases} & set(model.subjects):
-        warnings.append(
-            f"{len(namesakes)} subjects have the name of one that the model was trained on in another study. "
-            "They are scored as other individuals, since no recording is the same."
-        )
+    warnings = [f"Refused, since the model was trained on them: {', '.join(sorted(seen))}.{advice}"] * bool(
+        seen
+    )
     refused = (case.example for case in cohort.cases if case.example.subject in seen)
     omitted = (
         *cohort.omitted,
@@ -100,7 +102,7 @@ def score_frozen(model: Model, cohort: Cohort, protocol: Protocol) -> Evaluation
             if model.classifier.needs_results
             else Result(features=dict(case.example.features))
         )
-        domain = model.training.domain or {} if case.domain is None else case.domain
+        domain = (model.training.domain or {}) if case.domain is None else case.domain
         decision = model.decide(replace(result, domain=domain), simulated=case.simulated, sample=case.sample)
         scores.reasons[row] = None if decision.label else decision.reason
         if decision.label:
@@ -116,6 +118,7 @@ def score_frozen(model: Model, cohort: Cohort, protocol: Protocol) -> Evaluation
         protocol,
         f"the frozen model {model.id} on new subjects",
         (model.classifier,),
+        model.setup.features,
         (scores,),
     )
     if not protocol.permutations:

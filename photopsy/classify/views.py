@@ -53,7 +53,7 @@ def _side_by_side(
 def method_text(summary: Json) -> str:
     unit = "a lesion, by its last accepted capture" if summary["unit"] == "lesion" else "an accepted capture"
     text = (
-        f"{summary['modality']}, {summary['classifier']}: {summary['counts']['analysed']} {summary['unit']}s "
+        f"{summary['title']}: {summary['counts']['analysed']} {summary['unit']}s "
         f"of {summary['subjects']} subjects, {summary['method']}. A case is {unit}. "
         f"Positive means {' or '.join(summary['positive'])}."
     )

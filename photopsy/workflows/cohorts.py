@@ -18,7 +18,7 @@ from photopsy.data.store.study import Study
 from photopsy.modalities.modality import Modality
 from photopsy.workflows.analysing import process
 from photopsy.workflows.feature_tables import read_cases
-from photopsy.workflows.labels import Vocabulary
+from photopsy.workflows.labels import RETRACTED, Vocabulary
 
 Source = Study | str | os.PathLike[str]
 _UNPROCESSED = "the capture could not be processed"
@@ -46,7 +46,7 @@ def study_case(capture: Capture, study: Study, failure: str | None) -> Case:
             result.features, lambda: current_result(capture), capture.subject, capture.lesion, capture.taken
         ),
         name=capture.path,
-        diagnosis=capture.diagnosis,
+        diagnosis=None if capture.diagnosis == RETRACTED else capture.diagnosis,
         study=study.record["created"],
         simulated=capture.simulated,
         sample=capture.sample,

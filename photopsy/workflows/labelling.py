@@ -13,7 +13,7 @@ from photopsy.data.store.lesion import Lesion
 from photopsy.data.store.study import Study
 from photopsy.data.tables import Table, column_key
 from photopsy.modalities.modality import load_modality
-from photopsy.workflows.labels import COVARIATES, Vocabulary, covariates_of, read_labelled
+from photopsy.workflows.labels import COVARIATES, RETRACTED, Vocabulary, covariates_of, read_labelled
 
 
 @dataclass
@@ -79,7 +79,9 @@ def label(
             else:
                 outcome.corrected.append(row.shown | {"was": before})
     outcome.unlabelled = [
-        f"{lesion.subject}/{lesion.name}" for lesion in lesions.values() if not lesion.labels
+        f"{lesion.subject}/{lesion.name}"
+        for lesion in lesions.values()
+        if set(lesion.current_labels().values()) <= {RETRACTED}
     ]
     return outcome
 
@@ -113,7 +115,7 @@ def _sort_rows(
             continue
         own = {name: task for name, task in tasks.items() if name in modalities.get(key, tasks)}
         words = Vocabulary(own.values(), mapping)
-        diagnosis = words.diagnosis(text)
+        diagnosis = RETRACTED if column_key(text) == RETRACTED else words.diagnosis(text)
         if diagnosis is None and column_key(text):
             outcome.unknown.append(shown | {"problem": words.advice(text)})
             doubtful.add(key)

@@ -14,7 +14,7 @@ from photopsy.classify.fitting import Trainer
 from photopsy.classify.model import Model, Training
 from photopsy.classify.protocol import Protocol
 from photopsy.classify.validation import cross_validate, score_frozen
-from photopsy.data.errors import InputError
+from photopsy.data.errors import InputError, StoreError
 from photopsy.data.options import parse, share_out
 from photopsy.data.progress import Progress, quiet
 from photopsy.data.records import Json
@@ -74,7 +74,16 @@ def _prepare(
         )
         for each, its in zip(classifiers, settings, strict=True)
     ]
-    cohort = cohort.fit_for(list({name: None for setup in setups for name in setup.features}))
+    read = dict.fromkeys(name for setup in setups for name in setup.features)
+    cohort = cohort.fit_for(list(read))
+    unread = [name for name in cohort.feature_names if name not in read]
+    if (
+        unread
+        and classifiers[0] is modality.classifiers[0]
+        and any(isinstance(each, Path) for each in sources)
+    ):
+        warning = f"{classifiers[0].name} does not read these columns: {', '.join(unread)}."
+        cohort = replace(cohort, warnings=(*cohort.warnings, warning))
     pairs = zip(classifiers, setups, strict=True)
     return protocol, [Trainer(each, setup, cohort, protocol.sensitivity, progress) for each, setup in pairs]
 
@@ -215,5 +224,9 @@ def _register(model: Model, path: Path, study: Study) -> None:
         name for name, studies in model.training.subjects.items() if study.record["created"] in studies
     ]
     entry = event("train", id=model.id, path=path.resolve(), modality=model.modality, subjects=subjects)
-    with study.editing() as record:
-        record["models"].append(entry)
+    try:
+        with study.editing() as record:
+            record["models"].append(entry)
+    except StoreError as error:
+        error.add_note(f"The model is in {path}, but a withdrawal from this study will not name it.")
+        raise

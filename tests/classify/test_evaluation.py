@@ -18,6 +18,7 @@ QUICK = {"resamples": 0}
 
 
 def mean_auc(tmp_path, kind, seeds, **options):
+    """benchmarks/validate_evaluation.py does the same over 50 seeds."""
     tables = (write_table(tmp_path / "t.csv", *cohort(kind, seed)) for seed in range(seeds))
     return np.mean([photopsy.evaluate("plain", table, options=QUICK | options).auc for table in tables])
 
@@ -37,12 +38,12 @@ def table(tmp_path):
 
 @pytest.mark.parametrize("kind", ["noise", "identity"])
 def test_random_labels_give_chance_unless_the_papers_protocol_is_asked_for(tmp_path, kind):
-    assert 0.35 <= mean_auc(tmp_path, kind, 50) <= 0.55
-    assert mean_auc(tmp_path, kind, 3, protocol="paper") > 0.7
+    assert 0.35 <= mean_auc(tmp_path, kind, 25) <= 0.55
+    assert mean_auc(tmp_path, kind, 2, protocol="paper") > 0.7
 
 
 def test_three_shifted_features_among_54_are_found(tmp_path):
-    assert mean_auc(tmp_path, "shifted", 50) >= 0.90
+    assert mean_auc(tmp_path, "shifted", 15) >= 0.90
 
 
 def test_nothing_of_a_test_subject_reaches_its_own_model(tmp_path):
@@ -102,7 +103,7 @@ def test_the_shifted_features_are_the_ones_chosen_most_often(tmp_path):
 def test_the_seven_pools_and_four_ensembles_share_their_folds(table):
     names = ",".join(each.name for each in photopsy.classify.maflim.CLASSIFIERS)
     found = photopsy.evaluate("plain", table, names, QUICK | {"folds": 4})
-    assert len(found.summary["comparison"]) == 11
+    assert len(found.summary["comparison"]) == 12
     assert all(np.array_equal(scores.fold, found.scores[0].fold) for scores in found.scores)
     by_name = {scores.name: scores for scores in found.scores}
     assert by_name["ensemble"].parts["intensity"] == pytest.approx(by_name["intensity"].risk)
@@ -131,6 +132,15 @@ def test_a_rule_that_abstains_is_counted_as_withheld(tmp_path):
     assert found["confusion"] == [[40, 0], [0, 15]]
     assert (found["withheld"], found["sensitivity_if_withheld_are_missed"]) == ([0, 5], 0.75)
     assert found["calibration"] is None
+
+
+def test_a_column_of_the_users_own_is_named_if_unread_and_can_be_searched(table):
+    with_columns(table, diameter_mm=np.random.default_rng(0).normal(5 + 9 * cohort("shifted", 0)[1]))
+    assert photopsy.evaluate("plain", table, options={"folds": 2}).warnings == [
+        "ensemble does not read these columns: diameter_mm."
+    ]
+    found = photopsy.evaluate("plain", table, "any-features", {"folds": 2}).summary
+    assert found["choices"]["all: features"] == {"diameter_mm": 1}
 
 
 def test_row_numbers_and_covariates_are_never_features(tmp_path):

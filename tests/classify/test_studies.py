@@ -8,6 +8,7 @@ import pytest
 import photopsy
 from photopsy.data.errors import InputError
 from photopsy.data.store.study import Study
+from photopsy.workflows.labels import Vocabulary
 from tests.classify import plain
 
 
@@ -69,6 +70,9 @@ def test_a_correction_keeps_its_history_and_reaches_the_evaluation(cli, study, t
     )
     assert second["reason"].startswith("second reading: 'Spitzoid tumour'")
     assert photopsy.evaluate("plain", study).summary["positive_cases"] == 6
+    done = photopsy.label(study, write(tmp_path / "third.csv", "subject,lesion,label", "P00,L1,Retracted"))
+    assert done.unlabelled == ["P00/L1"]
+    assert photopsy.evaluate("plain", study).summary["counts"]["left_out"] == {"no label": 1}
 
 
 def test_evaluation_follows_the_record_and_accounts_for_every_lesion(cli, study, tmp_path):
@@ -119,13 +123,14 @@ def test_a_frozen_model_refuses_its_own_subjects_under_any_name(cli, study, tmp_
     assert "trained on all 10" in cli("evaluate", "--model", model, study, status=2)["error"]
     other = plain.make_study(tmp_path / "other", 4, seed=1)
     plain.store(other, "renamed", "L1", np.array(Study(study).captures()[0].raw[0]), "solar lentigo")
-    found = cli("evaluate", "plain", other, "--model", model, "--permutations", 9, "--out", tmp_path / "out")
+    assert "namesakes_differ" in cli("evaluate", "--model", model, other, status=2)["error"]
+    more = ["--set", "namesakes_differ=true", "--permutations", 9, "--out", tmp_path / "out"]
+    found = cli("evaluate", "plain", other, "--model", model, *more)
     assert (found["cases"], found["auc"]) == (4, 1)
     assert "trained on them: renamed" in found["warnings"][0]
-    assert "in another study" in found["warnings"][1]
     plain.store(study, "P00", "L2", values(1), "melanoma")
     plain.store(study, "N1", "L1", values(2, 3), "melanoma")
-    found = cli("evaluate", "--model", model, study)
+    found = cli("evaluate", "--model", model, study, "--set", "namesakes_differ=true")
     assert (found["cases"], found["sensitivity"], found["auc"]) == (1, 1, None)
 
 
@@ -173,3 +178,19 @@ def test_dated_labels_stream_from_the_store_and_training_resumes(tmp_path, monke
     photopsy.export(study, tmp_path / "t.csv")
     with pytest.raises(InputError, match="which a table lacks"):
         photopsy.evaluate("serial", tmp_path / "t.csv", "streaming")
+
+
+def test_punctuation_that_changes_the_meaning_is_not_ignored():
+    words = Vocabulary([plain.TASK], {"-1": "benign", "1": "malignant", "Melanoma?": "benign"})
+    typed = [
+        "-1",
+        "1",
+        "melanoma?",
+        "Melanoma.",
+        "melanoma in-situ",
+        "?melanoma",
+        "melanoma (-)",
+        "not melanoma",
+    ]
+    meant = ["benign", "malignant", "benign", "melanoma", "melanoma in situ", None, None, None]
+    assert [words.diagnosis(text) for text in typed] == meant
