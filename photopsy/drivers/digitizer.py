@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from photopsy.data.errors import DeviceError
 from photopsy.data.options import Options
@@ -23,6 +23,11 @@ class DigitizerSettings(Options):
     pretrigger_ns: float = Field(9.6, ge=0, lt=50, description="The part of a record before its trigger.")
     trigger_level_v: float = Field(0.5, description="On the rising edge of the laser's sync pulse.")
     timeout_s: float = Field(10.0, gt=0, le=600, description="How long to wait for a reply.")
+
+    @field_validator("polarity", mode="before")
+    @classmethod
+    def _quoted_like_any_number(cls, value: object) -> object:
+        return int(value) if isinstance(value, str) else value
 
     @property
     def centre_v(self) -> float:

@@ -89,10 +89,10 @@ class NiScope(Digitizer):
             session.abort()
 
     def _connect(self) -> None:
-        self.connected = True
-        with self._vendor():
+        with self._vendor_errors():
             # The reset switches the other channels off, which the full rate may need.
             self._session = self._ni.Session(self._settings.resource, reset_device=True)
+            self.connected = True
             self.identity = f"{self._session.instrument_model}, serial {self._session.serial_number}"
 
     def _disconnect(self) -> None:
@@ -105,8 +105,13 @@ class NiScope(Digitizer):
     def _vendor(self) -> Iterator[Any]:
         if not self.connected:
             raise DeviceError(f"{self.name}: the connection was lost. Capture again")
-        try:
+        with self._vendor_errors():
             yield self._session
+
+    @contextmanager
+    def _vendor_errors(self) -> Iterator[None]:
+        try:
+            yield
         except self._ni.errors.Error as error:
             self._disconnect()
             cause = " ".join(str(error).split())

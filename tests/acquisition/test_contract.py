@@ -28,6 +28,14 @@ class Case:
 
 
 CASES = {
+    "gated": Case(
+        "gated",
+        {"size": 8, "exposure_ms": 5, "step_ps": 800},
+        ("shutter", "intensifier", "delay generator", "camera"),
+        ("camera",),
+        ("shutter", "intensifier"),
+        {"light_on": False, "intensifier_on": False},
+    ),
     "hsi": Case("hsi", {}, ("camera",), ("camera",)),
     "maflim-ni": Case(
         "maflim", {"size": 16}, ("shutter", "scanner", "digitizer"), ("digitizer", "laser"), ("shutter",)

@@ -1,7 +1,9 @@
 """The dermoscope's sequence, with each digitizer, against emulators that know where the beam really was."""
 
+import re
 import time
 from contextlib import ExitStack
+from pathlib import Path
 from threading import Event
 
 import numpy as np
@@ -246,5 +248,18 @@ def test_a_wrong_rig_is_refused_by_name(content, table, change, named):
         doctor(content | {table: content[table] | change})
 
 
-def test_the_kind_of_digitizer_may_be_typed_in_any_case(content):
-    assert doctor(content | {"digitizer": content["digitizer"] | {"kind": "Tektronix"}})["light"] == "off"
+def test_the_rig_file_in_the_guide_is_valid(tmp_path):
+    guide = (Path(__file__).parents[2] / "docs" / "rigs.md").read_text("utf-8")
+    whole, oscilloscope = re.findall(r"```toml\n(.*?)```", guide, re.DOTALL)
+    for text, kind in ((whole, "ni"), (whole.partition("[digitizer]")[0] + oscilloscope, "tektronix")):
+        (tmp_path / "rig.toml").write_text(text, "utf-8")
+        assert load_rig(tmp_path / "rig.toml")[1].digitizer.kind == kind
+
+
+def test_letter_case_and_quotes_in_the_digitizers_table_do_not_matter(content):
+    assert (
+        doctor(content | {"digitizer": content["digitizer"] | {"kind": "Tektronix", "polarity": "-1"}})[
+            "light"
+        ]
+        == "off"
+    )

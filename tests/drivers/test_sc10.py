@@ -123,6 +123,14 @@ def test_a_shutter_that_closed_early_is_reported(device, shutter):
         shutter.finish()
 
 
+def test_a_long_run_can_confirm_that_it_is_still_open(device, shutter):
+    shutter.open(60)
+    shutter.confirm_open()
+    device.scene.update(interlock_tripped=True)
+    with pytest.raises(DeviceError, match="interlock"):
+        shutter.confirm_open()
+
+
 def test_an_exposure_longer_than_the_timer_is_refused(device, shutter):
     with pytest.raises(InputError, match=r"999\.999 s"):
         shutter.open(1000)
