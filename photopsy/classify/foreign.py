@@ -51,4 +51,5 @@ class Foreign(Classifier):
     def save(self, *_: object) -> NoReturn:
         raise InputError("Your own estimator can be evaluated but not saved: a model file holds no code.")
 
-    load = save
+    def load(self, *_: object) -> NoReturn:
+        self.save()

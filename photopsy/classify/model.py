@@ -86,8 +86,8 @@ class Model:
     def decide(self, result: Result, *, simulated: bool, sample: Sample, live: bool = False) -> Decision:
         """`live` says that frames are still arriving: an incomplete result is then provisional."""
         marked = simulated or self.training.simulated
-        if reason := self._objection(result, simulated, sample, live):
-            return Decision.withheld(reason, simulated=marked)
+        if objection := self._objection(result, simulated, sample, live):
+            return Decision.withheld(objection, simulated=marked)
         verdict = self.classifier.judge(self.fitted.estimator, result, self.setup, live=live)
         label, reason, probabilities = verdict.label, verdict.reason, None
         if verdict.probabilities is not None:

@@ -34,7 +34,8 @@ def _permutation_test(trainer: Trainer, folds: list[Fold], scores: Scores, proto
         decided = rows[scores.called[rows] != ABSTAIN]
         return metrics.auc(cohort.task.is_positive[y[decided]], scores.risk[decided])
 
-    chance, y = [], cohort.y.copy()
+    chance: list[float] = []
+    y = cohort.y.copy()
     for dealt in islice(
         shuffled_labels(cohort.y[rows], cohort.groups[rows], protocol.seed), protocol.permutations
     ):
