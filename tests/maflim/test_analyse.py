@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+import scipy.io
+import scipy.signal
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.ndimage import uniform_filter
@@ -218,3 +220,21 @@ def test_a_pulse_in_the_first_samples_is_not_taken_for_baseline(made):
 def test_refusals_name_their_cause(made, arguments, cause):
     with pytest.raises(InputError, match=cause):
         analyse(made, **arguments)
+
+
+def test_the_digitizers_offset_in_an_irf_is_no_part_of_it(made):
+    assert analyse(made, irf=made.irf() + 0.02).features == pytest.approx(analyse(made).features, rel=0.01)
+
+
+@pytest.mark.parametrize("name", ["apd_M00936636.mat", "apd_M00928868_DASPI.mat"])
+def test_a_real_undershooting_irf(made, real_data, name):
+    stored = scipy.io.loadmat(real_data / "flim" / "pulse_sampling" / name)
+    fine = stored["irfUpSampled"][:, -1]  # 0.05 ns a sample
+    fine = fine[fine.argmax() - 120 :][: 149 * 8]
+    shapes = np.exp(-0.05 * np.arange(len(fine)) / made.tau_ns[..., None])
+    shapes[..., 0] /= 2  # the trapezoid rule
+    clean = scipy.signal.fftconvolve((made.amplitude[..., None] * shapes).sum(2), fine[None, None])
+    found = analyse(made, clean[..., : len(fine) : 8][made.lesion * 1], irf=np.tile(fine[::8], (3, 1)))
+    truth = (made.amplitude * made.tau_ns**2).sum(-1) / (made.amplitude * made.tau_ns).sum(-1)
+    assert not found.problems
+    np.testing.assert_allclose(found.maps["tau_avg_ns"][[0, 20], [0, 20]], truth, rtol=0.02)

@@ -15,6 +15,15 @@ PHASOR_ROWS = 1 + 2 * len(HARMONICS)
 LEAST_SAMPLES = 4 * BASELINE_SAMPLES
 
 
+def _less_offset(irf: np.ndarray, length: int) -> np.ndarray:
+    """An IRF as measured, unless both its ends stand clearly on one level: that is the digitizer's."""
+    own = irf.astype(float)
+    ends = np.r_[own[:BASELINE_SAMPLES], own[length - BASELINE_SAMPLES : length]]
+    if np.isfinite(ends).all() and abs(ends.mean()) > 2 * ends.std():
+        own[:length] -= ends.mean()
+    return own
+
+
 class Bands:
     def __init__(self, irf: np.ndarray, dt_ns: float, lengths: np.ndarray) -> None:
         """`irf` is `(band, t)`. Samples past a band's length are padding."""
@@ -23,7 +32,7 @@ class Bands:
         self.dt_ns, self.lengths = dt_ns, lengths
         self.times_ns = np.arange(irf.shape[1]) * dt_ns
         self.used = np.arange(irf.shape[1]) < lengths[:, None]
-        self.irf = irf.astype(float)
+        self.irf = np.array([_less_offset(own, length) for own, length in zip(irf, lengths, strict=True)])
         self.frequencies_mhz = np.array(HARMONICS) * 1e3 / (irf.size * dt_ns)
         self.responses = np.array([response_of(u, self.times_ns, self.frequencies_mhz) for u in self.irf])
         # Whether every band has a baseline to read before its pulse.

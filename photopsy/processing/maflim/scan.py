@@ -109,6 +109,8 @@ class Scan:
         unresolved = shown & ~np.array([fit.resolved for fit in fits])
         for name in ("alpha_fast", "tau_fast_ns", "tau_slow_ns"):
             maps[name][unresolved] = np.nan
+        if region_problem and self.done < len(self.mask):
+            region_problem = "The rows scanned so far do not show both lesion and skin."
         problems = quality.mask_problems(mask) or tuple(filter(None, [region_problem]))
         return self._whole(
             maps,

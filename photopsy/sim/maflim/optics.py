@@ -16,6 +16,7 @@ from photopsy.data.options import parse
 from photopsy.data.records import Json, Map, Result
 from photopsy.sim.maflim.options import MaflimSimulation
 from photopsy.sim.maflim.phantom import Tissue, diagnosis_of, skin_type_of, tissue
+from photopsy.sim.maflim.product import product
 from photopsy.sim.scene import LESION
 
 FIELD_MM = 8.65
@@ -104,7 +105,7 @@ def records(
         sampled = fine[:, at] + (fine[:, at + 1] - fine[:, at]) * between.astype("f4")
         alike = np.flatnonzero(phases == phase)
         for places in np.array_split(alike, len(alike) // 400 + 1):
-            volts = light[places] @ sampled
+            volts = product(light[places], sampled)
             noise = volts * np.float32(_SHOT_VOLTS * source.gain)
             noise += np.float32(_NOISE_VOLTS**2)
             np.sqrt(noise, out=noise)

@@ -10,6 +10,7 @@ import numpy as np
 
 from photopsy.data.errors import InputError
 from photopsy.sim.maflim.options import MaflimSimulation
+from photopsy.sim.maflim.product import product
 
 EXCITATION_NM = 355
 EMISSION_NM = np.array([390.0, 452.0, 530.0])  # the third band is a long pass from 496 nm
@@ -92,7 +93,7 @@ class _Raster:
         of_row = np.outer(self.row_y, ky) + np.outer(self.row_x, kx) + rng.uniform(0, 2 * np.pi, waves)
         of_column = np.outer(kx, self.column_x)
         left = np.hstack([np.cos(of_row), -np.sin(of_row)]) * np.sqrt(2 / waves)
-        return left.astype("f4") @ np.vstack([np.cos(of_column), np.sin(of_column)]).astype("f4")
+        return product(left, np.vstack([np.cos(of_column), np.sin(of_column)]))
 
 
 def _pixels(fine: np.ndarray) -> np.ndarray:
