@@ -11,6 +11,7 @@ from pathlib import Path
 from benchmarks.harness import PEERS, Row
 
 TOPICS = [
+    "gated",
     "hsi",
     "fitting",
     "phasors",

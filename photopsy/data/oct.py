@@ -1,9 +1,12 @@
 """How an OCT capture is laid out, and the names of what its analysis finds."""
 
 from dataclasses import asdict, dataclass, fields
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from photopsy.data.records import Header, Json
+import numpy as np
+
+from photopsy.data.errors import InputError
+from photopsy.data.records import Header, Json, Map, Recording
 
 SPECTRA = ("bscan", "line", "pixel")
 IMAGES = ("bscan", "depth", "line")
@@ -78,3 +81,33 @@ class Scan:
     @classmethod
     def of(cls, header: Header) -> Self:
         return cls(**{f.name: header.settings[f.name] for f in fields(cls) if f.name in header.settings})
+
+
+class _Forwards:
+    """A recording's frames as an array that is read once, in order, and so is never in memory whole."""
+
+    def __init__(self, recording: Recording) -> None:
+        header = recording.header
+        self.shape, self.dtype = (header.frames, *header.frame_shape), np.dtype(header.dtype)
+        self._frames, self._next = iter(recording.frames), 0
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        first, *rest = index if isinstance(index, tuple) else (index,)
+        wanted = np.arange(self.shape[0])[first]
+        values = np.empty((wanted.size, *self.shape[1:]), self.dtype)
+        for place, at in enumerate(wanted.flat):
+            if at < self._next:
+                raise IndexError("raw frames can be read only once, and in order")
+            frame = next((frame for frame in self._frames if frame.index == at), None)
+            if frame is None:
+                raise InputError(f"the capture is incomplete: it lacks B-scan {at + 1}")
+            values[place], self._next = frame.array, at + 1
+        return values[:, *rest] if wanted.ndim else values[0, *rest]
+
+    def __setitem__(self, index: Any, values: Any) -> None:
+        raise TypeError("raw frames are never changed")
+
+
+def measurement(recording: Recording) -> Map:
+    """The raw frames. A spectrum's pixels are no distance, so they get no scale."""
+    return Map(_Forwards(recording), "zyx", "counts" if tuple(recording.header.axes) == SPECTRA else "")

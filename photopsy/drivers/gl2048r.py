@@ -14,9 +14,6 @@ RANGES_HZ = {2: (9_600, 79_000), 1: (73_000, 125_000), 0: (115_000, 147_000)}
 _SETTINGS = (
     "TRIG:MODE 1",
     "TRIG:POL HIGH",
-    "CORR:OFFSET ON",
-    "CORR:GAIN ON",
-    "CORR:PIXEL ON",
     "CORR:OFFSET:GLOBAL 0",
     "GAIN:DIGITAL 32",
     "FPA:FBCAP 3",
@@ -31,6 +28,9 @@ class CameraPort(SerialPort):
 
     baud: int = Field(gt=0, description="As set on the camera; its default is not documented.")
     timeout_s: float = Field(10, gt=0, le=60, description="Changing the rate range takes over 3 s.")
+    corrections: bool = Field(
+        True, description="The camera's own dark, uniformity and bad-pixel corrections."
+    )
 
 
 def accepted(reply: str) -> bool:
@@ -54,6 +54,8 @@ class GL2048R:
         self.name = name
         self._link = SerialLink(name, settings, probe=("*", r"\*\s*>"))
         self._mode: int | None = None
+        switch = "ON" if settings.corrections else "OFF"
+        self._corrections = [f"CORR:{kind} {switch}" for kind in ("OFFSET", "GAIN", "PIXEL")]
 
     def __enter__(self) -> Self:
         try:
@@ -71,7 +73,7 @@ class GL2048R:
         mode = operating_mode(line_rate_hz)
         if mode != self._mode:
             self.forget()
-            for command in ("RESPONSE BRIEF", f"OPR {mode}", *_SETTINGS, "RESET"):
+            for command in ("RESPONSE BRIEF", f"OPR {mode}", *_SETTINGS, *self._corrections, "RESET"):
                 self._command(command)
             self._mode = mode
         return mode

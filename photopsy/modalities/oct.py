@@ -3,10 +3,10 @@
 from photopsy.acquisition.oct import OctInstrument
 from photopsy.classify.oct import CLASSIFIERS, TASK
 from photopsy.data.importers.oct import OctImporter
-from photopsy.data.oct import ATTENUATION
+from photopsy.data.oct import ATTENUATION, measurement
 from photopsy.modalities.modality import Demo, Modality
 from photopsy.processing.oct import Calibration
-from photopsy.processing.oct.analysis import OctAnalysis, measurement
+from photopsy.processing.oct.analysis import OctAnalysis
 from photopsy.processing.oct.views import views
 from photopsy.sim.oct.simulator import OctSimulator
 

@@ -9,19 +9,20 @@ from pydantic import Field
 from photopsy.data.errors import InputError
 from photopsy.data.oct import ATTENUATION, IMAGES, LEVELS_PER_DB, RADIOMICS, Scan
 from photopsy.data.options import Options
-from photopsy.data.records import Frame, Json, Map, Recording, Result
+from photopsy.data.records import Frame, Json, Map, Result
 from photopsy.data.views import CurveView, Series, View
 from photopsy.processing.analysis import Analysis, Job
 from photopsy.processing.oct import tissue
-from photopsy.processing.oct.calibration import NEAR_ZERO_BINS, Calibration
+from photopsy.processing.oct.calibration import Calibration
 from photopsy.processing.oct.radiomics import radiomics
-from photopsy.processing.oct.reconstruction import Window, reconstruct
+from photopsy.processing.oct.reconstruction import Window, as_spectra, mean_spectrum, reconstruct
 from photopsy.processing.threads import kernel
 
 LEAST_TISSUE = 0.5  # the share of a B-scan's A-lines, and of a volume's, that must meet tissue
 MOST_SATURATED = 0.05
 MOST_AT_TOP = 0.05
 LEAST_SIGNAL_DB = 10.0
+LEAST_REFERENCE = 0.4
 _EN_FACE = ("surface", "en_face", "attenuation")
 
 
@@ -43,7 +44,8 @@ class OctAnalysis(Analysis):
         super().__init__(job)
         header, self._scan = job.header, Scan.of(job.header)
         self._calibration: Calibration | None = None
-        self._background = None
+        self._background: np.ndarray | None = None
+        self._reference = 1.0  # the reference light, over what it was at calibration
         if tuple(header.axes) == IMAGES:
             self._depths, self._lines = header.frame_shape
             air_um = self._scan.depth_um
@@ -70,7 +72,7 @@ class OctAnalysis(Analysis):
         self._maps = {name: np.full((header.frames, self._lines), np.nan, np.float32) for name in _EN_FACE}
         self._radiomics = np.full((header.frames, len(RADIOMICS)), np.nan)
         self._checksums = np.zeros(header.frames, np.int64)
-        self._saturated = 0
+        self._saturated = self._at_top = 0.0
         self._shown: dict[str, tuple[int, np.ndarray]] = {}
 
     def warm_up(self) -> None:
@@ -91,6 +93,8 @@ class OctAnalysis(Analysis):
         self._volume[index] = picture
         self._checksums[index] = xxhash.xxh3_64_intdigest(picture) >> 1
 
+        if self._calibration is not None:
+            self._at_top += tissue.share_at_top(decibels[:: self._lines // 64 + 1] - noise_db)
         surface = tissue.find_surface(decibels)
         band, whole = tissue.beneath(levels, surface, self._band)
         self._maps["surface"][index] = surface
@@ -120,18 +124,28 @@ class OctAnalysis(Analysis):
             return _image_decibels(raw, self._scan)
         if self._scan.saturation is not None:
             self._saturated += int((raw.max(1) >= self._scan.saturation).sum())
+        background = self._background_of(raw)
         # The first B-scan that shows a sample settles the dispersion, so that the whole volume shares it.
         calibration = self._calibration
         if not self._settled:
             source = self.job.options.dispersion
             find = source == "sample" or (source == "auto" and not calibration.dispersion_rad.any())
             if find and np.isfinite(raw).any() and np.nanmax(raw) > np.nanmin(raw):
-                calibration = calibration.with_dispersion_from(raw, self._background)
-            calibration = calibration.facing(raw, self._background)
-        decibels = reconstruct(raw, calibration, self._background, window=self.job.options.window)
+                calibration = calibration.with_dispersion_from(raw, background)
+            calibration = calibration.facing(raw, background)
+        decibels = reconstruct(raw, calibration, background, window=self.job.options.window)
         if not self._settled and np.isfinite(tissue.find_surface(decibels)).mean() >= LEAST_TISSUE:
             self._calibration, self._settled = calibration, True
         return decibels
+
+    def _background_of(self, raw: np.ndarray) -> np.ndarray | None:
+        """The calibration's, scaled to this B-scan: a source that drifts would leave false lines."""
+        if self._background is None or not np.ptp(self._background):
+            return self._background
+        mean = mean_spectrum(as_spectra(raw, raw.shape[1]))
+        shape = self._background - self._background.mean()
+        self._reference = float(shape @ mean / (shape @ shape))
+        return mean.mean() + self._reference * shape
 
     def result(self) -> Result:
         count, options = self._count, self.job.options
@@ -205,14 +219,18 @@ class OctAnalysis(Analysis):
         saturated = self._saturated / surface.size
         signal_db = float(en_face[whole].mean()) if whole.any() else 0.0
         problems, hints = [], []
-        if found < LEAST_TISSUE:
+        if self._reference < LEAST_REFERENCE:
+            problems.append(
+                f"the reference light is {max(self._reference, 0):.0%} of its calibration's: check the source"
+            )
+        elif self._at_top / self._count > MOST_AT_TOP:
+            problems.append("the skin touches the top of the picture and folds over: move it down")
+        elif found < LEAST_TISSUE:
             problems.append(f"only {found:.0%} of the A-lines meet tissue: bring the skin into the picture")
         elif whole.mean() < LEAST_TISSUE:
             problems.append("the skin lies too deep in the picture: move it towards the top")
         elif self._in_db and signal_db < LEAST_SIGNAL_DB:
             problems.append(f"the signal is only {signal_db:.0f} dB above the noise: check the focus")
-        if self._calibration is not None and (surface <= NEAR_ZERO_BINS + 6).mean() > MOST_AT_TOP:
-            problems.append("the skin touches the top of the picture and folds over: move it down")
         if saturated > MOST_SATURATED:
             problems.append(f"{saturated:.0%} of the spectra are saturated: lower the reference power")
         elif saturated:
@@ -259,15 +277,6 @@ class OctAnalysis(Analysis):
                 "Signal (dB above noise)" if self._in_db else "Grey level",
             )
         ]
-
-
-def measurement(recording: Recording) -> Map:
-    """The raw frames. A spectrum's pixels are no distance, so there is no scale."""
-    header = recording.header
-    raw = np.empty((header.frames, *header.frame_shape), header.dtype)
-    for frame in recording.frames:
-        raw[frame.index] = frame.array
-    return Map(raw, "zyx", "grey level" if tuple(header.axes) == IMAGES else "counts")
 
 
 def _image_decibels(image: np.ndarray, scan: Scan) -> np.ndarray:

@@ -10,7 +10,7 @@ from photopsy.processing.threads import kernel
 BAND_UM = 200.0
 _EDGE_BINS = 16  # averaged on each side of a candidate surface: more than a hair is thick
 _LEAST_STEP_DB = 6.0
-_GLINT_BINS = 3  # beneath the surface, still lit by its own reflection
+_GLINT_BINS = 2  # beneath the surface, still lit by its own reflection
 _LINES = 9  # averaged, so that noise can be subtracted from speckle
 _SPECKLE_BIAS_DB = 2.507  # by which the mean of the decibels of speckle lies under its mean power
 
@@ -55,7 +55,18 @@ def _steepest_rise(decibels: np.ndarray, rows: np.ndarray, steps: np.ndarray) ->
             step = total[depth + _EDGE_BINS] - total[depth] - above
             if step > best:
                 best, where = step, depth
-        rows[line], steps[line] = where, best / (3 * _EDGE_BINS)
+        if where:  # a layer within the sample also rises, but what lies above it is not all dark
+            above = (total[where] - total[NEAR_ZERO_BINS]) * _EDGE_BINS / (where - NEAR_ZERO_BINS)
+            best = min(best, np.float32(total[where + _EDGE_BINS] - total[where] - above))
+        # In decibels the foot of a reflection rises a bin before its peak.
+        rows[line], steps[line] = where + 1, best / (3 * _EDGE_BINS)
+
+
+def share_at_top(above_noise_db: np.ndarray) -> float:
+    """Of the A-lines, those that are at their brightest by zero delay: the sample folds over there."""
+    lines = above_noise_db[:, NEAR_ZERO_BINS:]
+    blocks = lines[:, : lines.shape[1] // 8 * 8].reshape(len(lines), -1, 8).mean(2)
+    return float((blocks[:, 0] > np.maximum(blocks.max(1) - 3, 2 * _LEAST_STEP_DB)).mean())
 
 
 def beneath(values: np.ndarray, surface: np.ndarray, bins: int) -> tuple[np.ndarray, np.ndarray]:
@@ -82,7 +93,7 @@ def attenuation_per_mm(
     NaN where there is no surface, or the band runs out of the picture or into the noise.
     """
     bins = round(band_um / depth_um)
-    if bins < 2 * _GLINT_BINS + 2:
+    if bins < _GLINT_BINS + 6:
         raise InputError(f"a band of {band_um:g} µm holds only {bins} depth bins: too few for a fit")
     noise_db = noise_floor_db(decibels) if noise_db is None else noise_db
     band, whole = beneath(decibels, surface, bins)

@@ -52,13 +52,19 @@ class Ear:
         self._centre_um = np.array([rng.uniform(-1600, 1600, foci), rng.permutation(foci) + 0.5])
         self._centre_um[1] = (self._centre_um[1] / foci - 0.5) * 3800
         delay, pace = rng.normal(0, 0.7), rng.uniform(60, 115, foci)
-        vigour = rng.beta(5, 1.2)  # a few animals respond weakly
+        vigour = rng.beta(3, 1)  # a few animals respond weakly
         # Weeks since pigment appeared, and since it turned malignant.
         starts = {"melanoma": (1.5, 1.5), "dysplastic": (4.5, 7.5)}.get(group, (np.inf, np.inf))
         pigment, malignant = (max(week - max(start + delay, 0.3), 0) for start in starts)
         self._radius_um = 750 * np.tanh((pigment * pace + 150 * (pigment > 0)) / 750)
         self._nevus = effect * min(pigment / 2, 1)
         self._malignancy = effect * vigour * (1 - np.exp(-malignant / 2))
+
+        # One animal in five has an old scar, which looks like a weak lesion and does not change.
+        self._scar_um, self._scarring = (
+            rng.uniform(-1500, 1500, 2),
+            rng.uniform(0.3, 0.8) * (rng.random() < 0.2),
+        )
 
         self._gain_db = rng.normal(0, 1.5) + visit.normal(0, 1.2)
         self._shift_um, self._tilt = visit.normal(0, 90, 2), visit.normal(0, 0.008, 2)
@@ -87,6 +93,8 @@ class Ear:
     def section(self, x_um: np.ndarray, y_um: float) -> Reflectivity:
         x, y = x_um + self._shift_um[0], y_um + self._shift_um[1]
         tumour, nevus = self.malignancy(x_um, y_um), self.lesion(x_um, y_um) * np.float32(self._nevus)
+        scar = np.exp(-((np.hypot(x - self._scar_um[0], y - self._scar_um[1]) / 800) ** 4))
+        tumour = np.maximum(tumour, self._scarring * scar).astype(np.float32)
         top = self.surface_um(x_um, y_um).astype(np.float32)
         thickness = np.outer(np.exp(self._folds * self._fold(x, y)), self._thickness)
         thickness[:, 0] += 8 * tumour
@@ -103,7 +111,7 @@ class Ear:
         decibels += np.float32(self._grain_db) * self._grain(x, y, path)
         dermis = layer == 1
         decibels -= np.float32(6) * (dermis & (self._follicles(x, y)[:, None] > 1.5) & (depth > 35))
-        if nevus.any():
+        if nevus.any() or self._scarring:
             disorder = 2.4 * self._clumps(x, y, path) + 1.6 * self._streaks(x, y, path)
             decibels += dermis * (tumour[:, None] * (disorder + 1) + 0.7 * nevus[:, None])
             decibels += (layer == 2) * 3 * tumour[:, None]
