@@ -127,8 +127,15 @@ def gates_of(files: Sequence[Path], set_file: SetFile) -> Gates:
         if count > stated:
             raise InputError(f"{folder} holds images for {count} gates, but its .set file lists {stated}.")
         if count < stated:
-            # DaVis counts from 0 or from 1, so an absent first gate shows only as an absent last one.
-            first, step, count = (0 if first == 0 else 1 if numbers[-1] <= stated else first), 1, stated
+            # Stacks count from 0 or from 1, so a run from 1 that lacks its last may lack its first.
+            starts = [start for start in (0, 1) if start <= first and numbers[-1] < start + stated]
+            if len(starts) != 1:
+                raise InputError(
+                    f"{folder} has {len(numbers)} of its {stated} gates, numbered {first} to {numbers[-1]}, "
+                    "so the first or the last is missing: the numbers may count from 0 or from 1. Copy the "
+                    "whole stack again."
+                )
+            first, step, count = starts[0], 1, stated
     model = runs[0][numbers[0]]
     prefix, digits, suffix = _NUMBERED.findall(model.stem)[0]
     wanted = range(first, first + count * step, step)

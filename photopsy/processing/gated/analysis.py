@@ -23,6 +23,7 @@ _FEWEST_PIXELS = 16
 _MOST_SATURATED = 0.1  # of the specimen
 _MOST_SHIFT_NS = 0.15
 _MOST_BLEACHING = 0.5
+_MOST_PIXEL_ERROR = 0.3
 _WORST_GATE = 0.08  # of the peak, against the fit
 
 
@@ -195,18 +196,18 @@ class GatedAnalysis(Analysis):
     ) -> Result:
         decay, pixels = stack.mean_decay(tissue), int(tissue.sum())
         model = Model.of(stack.times_ns, decay, self._layout, self._references, self._options)
-        if len(set(stack.times_ns[model.used])) < 2 * model.components + 3:
+        if model.spare_gates < 0:
             problem = "Too few gates lie on the decay to fit it. Check the delays and the window."
             return replace(picture, problems=(*picture.problems, problem))
-        site = model.fit(decay * pixels, pixels)
-        model = model.after(site)
+        model, site = model.fit_site(decay * pixels, pixels)
         late_ns = None if model.response is None else self._references.late_ns
         if late_ns is not None:  # the site's shift already holds its mean
             late_ns = late_ns - np.average(late_ns[tissue], weights=signal[tissue].clip(1e-6))
-        fitted = fit_pixels(stack, model, tissue, signal, late_ns, self._options)
+        pixel_model = self._for_pixels(model, stack, tissue)
+        fitted = fit_pixels(stack, pixel_model, tissue, signal, late_ns, self._options)
         fitted.reason[saturated.ravel()] = Reason.SATURATED
         fitted.reason[self._unreadable.ravel()] = Reason.NOT_FINITE
-        self._fitted = _Fitted(stack, model, tissue, fitted.binning.reshape(self._shape), late_ns)
+        self._fitted = _Fitted(stack, pixel_model, tissue, fitted.binning.reshape(self._shape), late_ns)
 
         curves = {"times_ns": stack.times_ns, "decay": decay, "decay_fit": site.curve() / pixels}
         features, problems = self._site_features(site, model, decay, pixels)
@@ -219,12 +220,16 @@ class GatedAnalysis(Analysis):
         if self._options.regions:
             curves["regions"] = self._regions(stack, model, ~saturated & ~self._unreadable)
         hints = list(picture.hints)
-        if "precision" in features and not self._layout.aiming_for_ms:
-            hints.append(
-                f"Mean lifetime to {fitted.precision:.1%} in the median pixel, from {self._taken} gates."
-            )
+        if fitted.precision < _MOST_PIXEL_ERROR:
+            hints.append(f"After {self._taken} gates, the median pixel is known to {fitted.precision:.1%}.")
+        elif not self._layout.aiming_for_ms:
+            hints.append("Single pixels are too dim for a lifetime.")
         if model.response is None and not self._layout.aiming_for_ms:
             hints.append("No IRF was used: only the tail was fitted, which understates the fast component.")
+        if pixel_model.components < model.components:
+            hints.append("The maps are of one exponential, so they differ from the site's mean of two.")
+        stray_ns = stack.times_ns[list(model.stray)].tolist()
+        hints += [f"The gate at {time:.2f} ns strays from the decay, and was left out." for time in stray_ns]
         maps = {name: self._map(values, UNITS[name]) for name, values in fitted.values.items()}
         maps |= {"binning": self._map(fitted.binning, "pixels"), "reason": self._map(fitted.reason)}
         return replace(
@@ -236,8 +241,17 @@ class GatedAnalysis(Analysis):
             hints=tuple(hints),
             settings=picture.settings
             | site.settings()
-            | {"phasor_mhz": model.frequency_mhz, "step_ns": self._step_ns},
+            | {"map_model": fitted.model, "stray_gates_ns": stray_ns, "phasor_mhz": model.frequency_mhz},
         )
+
+    def _for_pixels(self, model: Model, stack: Stack, tissue: np.ndarray) -> Model:
+        """A tail often cannot give two lifetimes in one pixel. One sharp map then shows more than blocks."""
+        options = self._options
+        if options.map_components is None and model.response is None and options.precision is None:
+            trial = model.fit(stack.decays(np.flatnonzero(tissue)[:: tissue.sum() // 500 + 1]))
+            if np.mean(trial.tau_intensity_error_ns < _MOST_PIXEL_ERROR * trial.tau_intensity_ns) < 0.5:
+                return replace(model, components=1)
+        return replace(model, components=min(options.map_components or 2, model.components))
 
     def _site_features(
         self, site: DecayFit, model: Model, decay: np.ndarray, pixels: int
@@ -274,9 +288,10 @@ class GatedAnalysis(Analysis):
         if misfit.max() > _WORST_GATE:
             problems.append(
                 f"The gate at {model.times_ns[misfit.argmax()]:.2f} ns misses the fit by "
-                f"{misfit.max():.0%} of the peak. The light, trigger or specimen was disturbed: retake it."
+                f"{misfit.max():.0%} of the peak. The stack was disturbed, or the model does not suit it."
             )
-        points = profile(model.times_ns, (decay - float(site.offset) / pixels) / left, self._step_ns)
+        clean = (decay - float(site.offset) / pixels) / left
+        points = profile(np.delete(model.times_ns, model.stray), np.delete(clean, model.stray), self._step_ns)
         if points is not None:
             features |= dict(zip(PROFILE_FEATURES, points.tolist(), strict=True))
         return features, problems

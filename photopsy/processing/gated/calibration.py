@@ -111,14 +111,14 @@ def calibration_from(
     if np.ptp(curve) < 20 * read_noise:
         raise InputError("The reference shows no pulse. Check the laser, the reference and scan.pulse_ps.")
 
+    reach_ns = 0.2 + (layout.gate_ps or 0) / 1e3
+    _check_kind(times_ns, curve, times_ns[curve.argmax()] + reach_ns, dye_ns)
     centre_ns = float(Response.of(times_ns, curve, dye_ns).centre_ns)
     if abs(centre_ns - pulse_ns) > _PULSE_TOLERANCE_NS:
         raise InputError(
             f"The pulse lies at about {centre_ns * 1e3:.0f} ps, and the rig file says {pulse_ns * 1e3:.0f}. "
             "Set scan.pulse_ps to it, and calibrate again."
         )
-    reach_ns = 0.2 + (layout.gate_ps or 0) / 1e3
-    _check_kind(times_ns, curve, centre_ns + reach_ns, dye_ns)
     if not dye_ns:
         curve = _without_floor(curve, np.abs(times_ns - centre_ns) > reach_ns)
     brightness = np.ptp(by_tile, axis=0)
@@ -166,6 +166,8 @@ def _gain(repeats: np.ndarray, read_noise: float) -> float:
 
 
 def _check_kind(times_ns: np.ndarray, curve: np.ndarray, tail_ns: float, dye_ns: float | None) -> None:
+    if len(set(times_ns[times_ns >= tail_ns])) < 4:
+        raise InputError("The pulse lies at the very end of the scan. Raise scan.pulse_ps.")
     if not dye_ns:
         if curve[times_ns >= tail_ns].max() > 0.1 * curve.max():
             raise InputError(

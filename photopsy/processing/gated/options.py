@@ -10,6 +10,9 @@ from photopsy.data.options import Options
 
 class GatedOptions(Options):
     components: int = Field(2, ge=1, le=2, description="Exponentials in each fit.")
+    map_components: int | None = Field(
+        None, ge=1, le=2, description="In each pixel. Left out: the same, or 1 if a tail cannot give 2."
+    )
     noise: Literal["poisson", "gaussian"] | None = Field(
         None, description="By default Poisson if the intensifier's gain was measured, and else least squares."
     )

@@ -30,6 +30,7 @@ class Maps:
     values: dict[str, np.ndarray]
     binning: np.ndarray  # the width of the block that each pixel's values come from
     reason: np.ndarray
+    model: str
     precision: float  # the relative error of the median pixel's mean lifetime, with no binning
 
 
@@ -52,16 +53,17 @@ def fit_pixels(
 
     def fit(
         decays: np.ndarray, pixels: float, late: int, targets: np.ndarray, source: np.ndarray | slice
-    ) -> None:
+    ) -> str:
         found = model.fit(decays, pixels, late * _LATE_STEP_NS)
         phasor = model.phasors(decays, found.offset, late * _LATE_STEP_NS)
         for name, column in _columns(found, model, phasor).items():
             values[name][targets] = column[source]
         reason[targets] = found.reason[source]
+        return found.model
 
     for late in np.unique(lateness[everyone]):
         pixels = everyone[lateness[everyone] == late]
-        fit(stack.decays(pixels), 1, late, pixels, slice(None))
+        described = fit(stack.decays(pixels), 1, late, pixels, slice(None))
     binning[everyone] = 1
     error = np.nan_to_num(values["tau_mean_error"][everyone] / values["tau_mean"][everyone], nan=np.inf)
     precision = float(np.median(error))
@@ -102,7 +104,7 @@ def fit_pixels(
         width *= 2
     if model.components == 1:
         values = {name: array for name, array in values.items() if "fast" not in name and "slow" not in name}
-    return Maps(values, binning, reason, precision)
+    return Maps(values, binning, reason, described, precision)
 
 
 def _columns(fit: DecayFit, model: Model, phasor: np.ndarray) -> dict[str, np.ndarray]:

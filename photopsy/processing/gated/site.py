@@ -13,6 +13,9 @@ from photopsy.processing.gated.options import GatedOptions
 from photopsy.processing.lifetime import DecayFit, fit_decays
 from photopsy.processing.phasor import phasors
 
+_MOST_STRAY = 3
+_STRAY_SIGMAS = 6
+
 
 @dataclass(frozen=True)
 class Model:
@@ -28,6 +31,7 @@ class Model:
     period_ns: float | None
     sensitivity: np.ndarray | None  # what bleaching has left at each frame
     shift_ns: float | None = None  # None until the site has been fitted
+    stray: tuple[int, ...] = ()  # frames that are left out
 
     @classmethod
     def of(
@@ -54,14 +58,20 @@ class Model:
             references.gain or 1.0,
             references.read_noise,
             response,
-            None if response is None else layout.period_ns,
+            layout.period_ns,
             bleaching(times_ns, decay - baseline) if options.correct_bleaching else None,
             0.0 if layout.aiming_for_ms else None,  # no aiming gate lies on the rising edge
         )
 
     @property
     def used(self) -> np.ndarray:
-        return (self.times_ns >= self.window_ns[0]) & (self.times_ns <= self.window_ns[1])
+        used = (self.times_ns >= self.window_ns[0]) & (self.times_ns <= self.window_ns[1])
+        used[list(self.stray)] = False
+        return used
+
+    @property
+    def spare_gates(self) -> int:
+        return len(set(self.times_ns[self.used])) - 2 * self.components - 3
 
     def fit(self, sums: np.ndarray, pixels: float = 1, late_ns: float = 0.0) -> DecayFit:
         """Fit decays that are each the sum of about `pixels` pixels."""
@@ -79,10 +89,23 @@ class Model:
             read_noise=self.read_noise * pixels**0.5 if poisson else 0.0,
             sensitivity=self.sensitivity,
             window_ns=self.window_ns,
+            use=self.used,
         )
 
-    def after(self, site: DecayFit) -> "Model":
-        return replace(self, shift_ns=site.shift_ns)
+    def fit_site(self, sums: np.ndarray, pixels: int) -> tuple["Model", DecayFit]:
+        """The site's fit, and this model with the shift and the stray gates that it shows.
+
+        A gate that missed its trigger or caught a flash would bend every pixel's fit, so a few may go.
+        """
+        fit = self.fit(sums, pixels)
+        falling = self.used & (self.times_ns >= self.times_ns[np.nan_to_num(fit.curve()).argmax()])
+        if fit.valid and len(self.stray) < _MOST_STRAY and self.spare_gates > 4:
+            misses, level = np.abs(sums - fit.curve())[falling], (fit.curve() - fit.offset)[falling]
+            misses /= np.hypot(1.4826 * np.median(misses), 0.02 * level)
+            if misses.max() > _STRAY_SIGMAS:
+                worst = int(np.flatnonzero(falling)[misses.argmax()])
+                return replace(self, stray=(*self.stray, worst)).fit_site(sums, pixels)
+        return replace(self, shift_ns=fit.shift_ns), fit
 
     def error_scale(self, fit: DecayFit) -> float:
         """Errors grow where residuals exceed the photon noise, as with flicker or a blurring intensifier."""

@@ -77,6 +77,7 @@ def _summary(result: Result) -> tuple[_Row, ...]:
     rows += [
         ("Gates", f"{settings['gates']} of {settings['gates_planned']}"),
         ("Model", settings["model"]),
+        *([] if settings["map_model"] == settings["model"] else [("Model of maps", settings["map_model"])]),
         ("Window", f"{start_ns:.2f} to {stop_ns:.2f} ns"),
     ]
     if "irf" in result.curves:

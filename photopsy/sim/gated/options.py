@@ -12,7 +12,7 @@ from photopsy.sim.gated.optics import PULSE_NS
 class GatedSimulation(Options):
     size: int = Field(128, ge=8, le=1024, description="Pixels along each side of the 10 mm field.")
     brightness: float = Field(
-        1.0, ge=0, le=1000, description="Of the tissue; 1 fills a third of the CCD's range."
+        1.0, gt=0, le=1000, description="Of the tissue; 1 fills a third of the CCD's range."
     )
     bleaching: float | None = Field(
         None, ge=0, le=0.9, description="The share of light lost in a stack. Left out: 5 to 20 %, by site."
