@@ -89,6 +89,7 @@ def report(
     subject: str | None = None,
     lesion: str | None = None,
     modality: str | None = None,
+    also: Sequence[Capture] = (),
     in_full: int = 6,
     progress: Progress = quiet,
 ) -> Path:
@@ -97,6 +98,7 @@ def report(
     captures = study.captures(modality and load_modality(modality).name, subject=subject, lesion=lesion)
     if not captures and (subject or lesion or modality):
         raise InputError(f"{study.root} has no such captures; `photopsy list` shows what there is")
+    captures = [*captures, *also]
     newest = sorted(captures, key=lambda capture: capture.taken, reverse=True)
     rank = {capture.path: at for at, capture in enumerate(newest)}
 

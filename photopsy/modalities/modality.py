@@ -28,6 +28,7 @@ class Demo:
     analysis: Mapping[str, Any] = field(default_factory=dict)
     classifier: str | None = None
     training: Mapping[str, Any] = field(default_factory=dict)
+    followed: int = 0  # further subjects, never trained on, whose risk over their visits is reported
 
 
 @dataclass(frozen=True)

@@ -23,9 +23,10 @@ MODALITY = Modality(
     task=TASK,
     classifiers=CLASSIFIERS,
     demo=Demo(
-        subjects=18,
-        simulation={"weeks": (0, 4, 7, 11)},
+        subjects=16,
+        simulation={"weeks": (0, 3, 5, 7, 11)},
         training={"size": 128, "epochs": 4, "folds": 1},
+        followed=2,
     ),
     trends={ATTENUATION: "Attenuation (1/mm)"},
 )

@@ -10,6 +10,7 @@ from photopsy.data.records import Decision
 from photopsy.data.store.capture import Capture
 from photopsy.data.store.study import Study
 from photopsy.modalities.modality import load_modality
+from photopsy.workflows.classifying import classify_captures
 from photopsy.workflows.session import Session
 from photopsy.workflows.simulation import simulate
 from photopsy.workflows.training import train
@@ -21,6 +22,7 @@ class Demonstration:
     model: Path
     capture: Capture
     decision: Decision | None
+    followed: list[Capture]
 
 
 def demo(
@@ -46,6 +48,13 @@ def demo(
     model = train(
         modality, study.root, path, classifier=plan.classifier, options=plan.training, progress=progress
     )
+    followed = []
+    if plan.followed:
+        followed = simulate(
+            modality, study, subjects=plan.followed, seed=seed + 2, labelled=False, options=options
+        )
+    for subject in sorted({capture.subject for capture in followed}):
+        classify_captures(study.root, model, subject=subject, progress=progress)
     progress("Taking a new lesion", 0, 1)
     if chosen.instrument is None:
         capture = simulate(modality, study, subjects=1, seed=seed + 1, labelled=False, options=options)[-1]
@@ -57,4 +66,4 @@ def demo(
             outcome = session.capture(f"new-{chosen.name}", "L1")
         capture, decision = outcome.capture, outcome.decision
     progress("Taking a new lesion", 1, 1)
-    return Demonstration(study, path, capture, decision)
+    return Demonstration(study, path, capture, decision, [study.capture(one.path) for one in followed])

@@ -34,7 +34,14 @@ def demo(
         shown = demonstration.demo(modality, out, seed=seed, subjects=subjects, progress=progress)
         capture = shown.capture
         report = out / f"{capture.modality}.html"
-        write_report(shown.study, report, subject=capture.subject, lesion=capture.lesion, progress=progress)
+        write_report(
+            shown.study,
+            report,
+            subject=capture.subject,
+            lesion=capture.lesion,
+            also=shown.followed,
+            progress=progress,
+        )
     decision = shown.decision and shown.decision.to_json()
     paths = {"study": shown.study.root, "model": shown.model, "report": report}
     lines = [f"{name.capitalize()}: {path}" for name, path in paths.items()]
