@@ -34,6 +34,10 @@ _HOMES = {
     "verify": "workflows.verifying",
     "doctor": "workflows.doctor",
     "report": "app.report",
+    "amend": "workflows.amending",
+    "withdraw": "workflows.withdrawing",
+    "merge": "workflows.merging",
+    "watch": "workflows.watching",
     "demo": "workflows.demonstration",
 }
 __all__ = list(_HOMES)

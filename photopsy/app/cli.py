@@ -22,6 +22,7 @@ COMMANDS = {
     "simulate": "simulation:simulate",
     "import": "study:import_files",
     "fit": "fit:fit",
+    "watch": "watch:watch",
     "process": "study:process",
     "label": "learning:label",
     "evaluate": "learning:evaluate",
@@ -31,6 +32,11 @@ COMMANDS = {
     "list": "study:list_captures",
     "verify": "study:verify",
     "report": "study:report",
+    "amend": "records:amend",
+    "withdraw": "records:withdraw",
+    "blind": "records:blind",
+    "unblind": "records:unblind",
+    "merge": "records:merge",
     "settings": "settings:settings",
 }
 

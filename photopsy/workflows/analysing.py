@@ -83,7 +83,8 @@ class Plan:
         return replace(result, problems=(*problems, *result.problems), complete=whole)
 
     def store(self, result: Result | None) -> None:
-        self.capture.add_result(self.key, result, self.options.model_dump(mode="json", exclude_defaults=True))
+        options = self.options.model_dump(mode="json", exclude_defaults=True)
+        self.capture.add_result(self.key, result, options, [other.key for other in self._earlier])
 
 
 def refresh(capture: Capture, options: Mapping[str, Any] | None = None) -> bool:
@@ -97,6 +98,13 @@ def refresh(capture: Capture, options: Mapping[str, Any] | None = None) -> bool:
         return False
     plan.store(None if key in stored else plan.conclude(plan.replay().result()))
     return True
+
+
+def refresh_series(study: Study, modality: str, subject: str, lesion: str) -> None:
+    """Results that compare visits change when a visit is added, moved or excluded."""
+    if load_modality(modality).analysis.earlier_captures:
+        for capture in study.captures(modality, subject=subject, lesion=lesion):
+            refresh(capture)
 
 
 @dataclass

@@ -17,7 +17,7 @@ from photopsy.data.store.identifiers import identifier
 from photopsy.data.store.recorder import store_recording
 from photopsy.data.store.study import Study
 from photopsy.modalities.modality import load_modality
-from photopsy.workflows.analysing import StudySource, refresh
+from photopsy.workflows.analysing import StudySource, refresh, refresh_series
 
 
 def _completed(
@@ -47,11 +47,13 @@ def import_files(
     sample: Sample | None = None,
     rig: str | None = None,
     options: Mapping[str, Any] | None = None,
+    source: str | None = None,
     progress: Progress = quiet,
 ) -> list[Capture]:
     """Store and process the captures in `files`. One that the lesion already has is not stored again.
 
     `options` are the importer's (such as `irf`, `white`, `dark`), the analysis's and the capture's details.
+    `source` is a hash by which `watch` knows the files again.
     """
     chosen = load_modality(modality)
     paths = [Path(files)] if isinstance(files, str | os.PathLike) else [Path(file) for file in files]
@@ -82,16 +84,18 @@ def import_files(
     def store(recording: Recording) -> Capture:
         kind = sample or chosen.sample
         return store_recording(
-            opened, chosen.name, recording, sample=kind, rig=rig, details=details, options=analysis
+            opened,
+            chosen.name,
+            recording,
+            sample=kind,
+            rig=rig,
+            details=details,
+            options=analysis,
+            source=source,
         )
 
     captures = list(each("Importing", store, recordings, progress))
-    # Results that compare visits change when an earlier visit is added.
-    lesions = sorted({(capture.subject, capture.lesion) for capture in captures})
-    series = [one for who, own in lesions for one in opened.captures(chosen.name, subject=who, lesion=own)]
-    new = {capture.path for capture in captures}
-    touched = [one for one in series if one.path in new or chosen.analysis.earlier_captures]
-    list(
-        each("Processing", lambda one: refresh(one, analysis if one.path in new else None), touched, progress)
-    )
+    list(each("Processing", lambda capture: refresh(capture, analysis), captures, progress))
+    for place in sorted({(capture.subject, capture.lesion) for capture in captures}):
+        refresh_series(opened, chosen.name, *place)
     return [opened.capture(capture.path) for capture in captures]

@@ -26,6 +26,7 @@ DarkOption = Annotated[Path | None, Option(help="The dark reference.")]
 StepOption = Annotated[float | None, Option(help="The time step, where the file does not say.")]
 PeriodOption = Annotated[float | None, Option(help="The laser's period, where the file does not say.")]
 SingleShotOption = Annotated[bool, Option("--single-shot", help="No earlier pulse reaches the record.")]
+InstrumentOption = Annotated[str | None, Option(help="A name for the instrument that made the files.")]
 
 
 def given(**flags: object) -> dict[str, object]:
@@ -46,7 +47,7 @@ def import_files(
     period_ns: PeriodOption = None,
     single_shot: SingleShotOption = False,
     sample: SampleOption = None,
-    instrument: Annotated[str | None, Option(help="A name for the instrument that made the files.")] = None,
+    instrument: InstrumentOption = None,
     settings: SetOption = None,
 ) -> Reply:
     """Bring other instruments' files into a study, and process them."""

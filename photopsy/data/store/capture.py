@@ -1,6 +1,6 @@
 """One capture of a study: its raw frames, its results, and the decisions made on them."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
@@ -14,6 +14,7 @@ from photopsy.data.store.arrays import StoredArray
 from photopsy.data.store.calibrations import Calibrations
 from photopsy.data.store.documents import fingerprint, now, read_group
 from photopsy.data.store.frames import journal_digests, read_frames, read_journal
+from photopsy.data.store.identifiers import anonymous_key
 from photopsy.data.store.lesion import Lesion
 from photopsy.data.store.node import Node
 from photopsy.data.store.results import read_result, write_result
@@ -21,6 +22,7 @@ from photopsy.data.version import VERSION
 
 RECORDING_LOCK = "raw/recording.lock"
 BLINDED = "the study is blinded"
+OUTDATED = "the lesion's earlier captures have changed since the decision; run `photopsy classify`"
 
 
 def unless_blinded(root: Path, decision: Decision) -> Decision:
@@ -48,6 +50,11 @@ class Capture(Node):
     def path(self) -> str:
         """Its path in the study: subject/lesion/capture."""
         return "/".join(self.folder.parts[-3:])
+
+    @property
+    def key(self) -> str:
+        """Stands for the capture wherever it is moved, and says nothing about it."""
+        return anonymous_key(self.folder.name)
 
     @property
     def subject(self) -> str:
@@ -107,13 +114,14 @@ class Capture(Node):
 
     @property
     def review(self) -> str:
-        """`accepted`, `pending` or `excluded`."""
-        return self.record["review"]
+        """`accepted`, `pending` or `excluded`. Only a complete capture can be accepted."""
+        review = self.record["review"]
+        return "pending" if review == "accepted" and self.record["status"] != "complete" else review
 
     @property
     def accepted(self) -> bool:
         """Whether it counts in training and evaluation."""
-        return self.review == "accepted" and self.record["status"] == "complete"
+        return self.review == "accepted"
 
     @property
     def journal(self) -> list[Json]:
@@ -156,7 +164,7 @@ class Capture(Node):
 
     @property
     def results(self) -> list[Json]:
-        """The `id` and `options` of each stored result; the last is the current one."""
+        """Each stored result's `id`, `options` and the earlier captures it `uses`. The last is current."""
         return self.record["results"]
 
     def result(self, arrays: Collection[str] | None = None, key: str | None = None) -> Result | None:
@@ -165,13 +173,13 @@ class Capture(Node):
             return None
         return read_result(self.folder / "results" / (key or self.results[-1]["id"]), arrays)
 
-    def add_result(self, key: str, result: Result | None, options: Json) -> None:
+    def add_result(self, key: str, result: Result | None, options: Json, uses: Sequence[str] = ()) -> None:
         """Make `key` the current result. `result` may be None if that one is already stored."""
         if result is not None:
-            write_result(self.folder / "results" / key, result, software=VERSION, made=now())
+            write_result(self.folder / "results" / key, result, software=VERSION, made=now(), uses=uses)
         with self.editing() as record:
             others = [entry for entry in record["results"] if entry["id"] != key]
-            record["results"] = [*others, {"id": key, "options": options}]
+            record["results"] = [*others, {"id": key, "options": options, "uses": uses}]
 
     def add_decision(self, decision: Decision, model: str, *, bedside: bool = False) -> Decision:
         """Store what `model` made of the current result, and return what may be shown of it."""
@@ -179,7 +187,8 @@ class Capture(Node):
         evidence = None
         if decision.evidence is not None:
             evidence = f"evidence-{fingerprint(model, result)}"
-            write_result(self.folder / "results" / evidence, decision.evidence, model=model)
+            uses = self.results[-1]["uses"] if self.results else []
+            write_result(self.folder / "results" / evidence, decision.evidence, model=model, uses=uses)
         entry = {"model": model, "result": result, "evidence": evidence, "bedside": bedside}
         with self.editing() as record:
             last = record["decisions"][-1] if record["decisions"] else {}
@@ -192,9 +201,13 @@ class Capture(Node):
         entries = [entry for entry in self.record["decisions"] if entry["bedside"] or not bedside]
         if not entries:
             return None
-        decision = Decision(**entries[-1]["decision"])
-        if evidence and entries[-1]["evidence"]:
-            decision = replace(decision, evidence=self.result(key=entries[-1]["evidence"]))
+        entry, current = entries[-1], self.results[-1] if self.results else {}
+        decision = Decision(**entry["decision"])
+        basis = next((one for one in self.results if one["id"] == entry["result"]), {})
+        if not bedside and basis.get("uses") != current.get("uses"):
+            decision = Decision.withheld(OUTDATED, simulated=self.simulated)
+        elif evidence and entry["evidence"] and basis == current:
+            decision = replace(decision, evidence=self.result(key=entry["evidence"]))
         return unless_blinded(self.root, decision)
 
     def to_json(self) -> Json:

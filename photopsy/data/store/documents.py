@@ -138,6 +138,14 @@ def discard(folder: Path) -> None:
         shutil.rmtree(hidden)
 
 
+def sweep(folder: Path) -> None:
+    """Erase what killed programs left half built or half erased. The caller holds the study's lock."""
+    for path in folder.glob("." + "[0-9a-f]" * 12):
+        if path.is_dir():
+            with writing(path):
+                shutil.rmtree(path)
+
+
 def members(folder: Path) -> list[str]:
     """The names of the nodes in a group. The store's own start with `_`, and unfinished ones with a dot."""
     try:

@@ -33,6 +33,6 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold()
 
 
-def subject_key(subject: str) -> str:
-    """Recognises a withdrawn subject without spelling out the pseudonym."""
-    return hashlib.sha256(folded(subject).encode()).hexdigest()[:32]
+def anonymous_key(name: str) -> str:
+    """Recognises a subject or capture after its withdrawal, without spelling out its name."""
+    return hashlib.sha256(folded(name).encode()).hexdigest()[:32]

@@ -69,9 +69,9 @@ class Lesion(Node):
         key = secrets.token_hex(6)
         with self.editing() as record:
             check(self.dose_j_m2(window_s))
-            record["doses"][key] = {"time": now(), "j_m2": bound_j_m2}
+            record["doses"][key] = {"start": now(), "time": now(), "j_m2": bound_j_m2}
         return key
 
     def settle_dose(self, key: str, j_m2: float) -> None:
         with self.editing() as record:
-            record["doses"][key] = {"time": now(), "j_m2": j_m2}
+            record["doses"][key].update(time=now(), j_m2=j_m2)

@@ -33,9 +33,9 @@ class Node:
         return read_group(self.folder)
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self, purpose: str = "study") -> Iterator[None]:
         """Hold the study's lock. One thread may take it again while it holds it."""
-        path = (self.root / LOCKS / "study.lock").resolve()
+        path = (self.root / LOCKS / f"{purpose}.lock").resolve()
         with writing(self.root):
             try:
                 with FileLock(path, timeout=LOCK_WAIT_S, is_singleton=True).acquire(poll_interval=0.002):

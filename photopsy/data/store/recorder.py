@@ -41,6 +41,7 @@ class Recorder:
         options: Json | None = None,
         problems: Sequence[str] = (),
         review: str = "accepted",
+        source: str | None = None,
     ) -> None:
         check_size(header.frame_shape, header.dtype, "one frame")
         needed = header.frames * frame_bytes(header) + SPARE_BYTES
@@ -64,6 +65,7 @@ class Recorder:
             "details": details or {},
             "options": options or {},
             "problems": problems,
+            "source": source,
             "truth": truth is not None,
             "status": "recording",
             "review": review,

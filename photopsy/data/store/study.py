@@ -21,9 +21,9 @@ from photopsy.data.store.documents import (
     write_node,
     writing,
 )
-from photopsy.data.store.identifiers import folded, identifier, subject_key
+from photopsy.data.store.identifiers import anonymous_key, folded, identifier
 from photopsy.data.store.lesion import NEW_LESION, Lesion
-from photopsy.data.store.node import LOCKS, Node
+from photopsy.data.store.node import LOCKS, Node, event
 
 FORMAT_VERSION = 1
 
@@ -68,8 +68,23 @@ class Study(Node):
     def blinded(self) -> bool:
         return read_group(self.root)["blinded"]
 
+    def set_blinded(self, blinded: bool, *, operator: str | None = None, reason: str | None = None) -> None:
+        """While a study is blinded its decisions are stored and never shown. Every change is logged."""
+        if not blinded and not (reason or "").strip():
+            raise InputError("unblinding is logged and needs a reason; give --reason")
+        with self.editing() as record:
+            if record["blinded"] != blinded:
+                record["blinded"] = blinded
+                record["history"].append(event("blind" if blinded else "unblind", operator, reason))
+
+    def withdrawn_keys(self) -> set[str]:
+        """The keys of withdrawn subjects, of their captures and of the watched files that those came from."""
+        return {
+            key for marker in read_group(self.root)["withdrawn"] for key in (marker["key"], *marker["erased"])
+        }
+
     def is_withdrawn(self, subject: str) -> bool:
-        return any(marker["key"] == subject_key(subject) for marker in read_group(self.root)["withdrawn"])
+        return anonymous_key(subject) in self.withdrawn_keys()
 
     def subjects(self) -> list[str]:
         return members(self.root)

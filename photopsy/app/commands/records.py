@@ -1,0 +1,93 @@
+"""Commands that keep a study's record straight: amend, withdraw, blind, unblind and merge."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from photopsy.app.output import OperatorOption, Reply, StudyArgument, showing_progress
+from photopsy.data.errors import InputError
+
+ReasonOption = Annotated[str, Option(help="Why; it is kept in the history.")]
+
+
+def amend(
+    study: StudyArgument,
+    capture: Annotated[str, Argument(help="The capture's path, as `photopsy list` shows it.")],
+    reason: ReasonOption,
+    subject: Annotated[str | None, Option(help="Move it to this subject.")] = None,
+    lesion: Annotated[str | None, Option(help="Move it to this lesion.")] = None,
+    accept: Annotated[bool, Option("--accept", help="Let it count.")] = False,
+    exclude: Annotated[bool, Option("--exclude", help="Keep it, but do not let it count.")] = False,
+    operator: OperatorOption = None,
+) -> Reply:
+    """Move, accept or exclude a capture, with history."""
+    from photopsy.workflows import amending
+
+    amended = amending.amend(
+        study,
+        capture,
+        reason=reason,
+        subject=subject,
+        lesion=lesion,
+        accept=accept,
+        exclude=exclude,
+        operator=operator,
+    )
+    data = {"capture": amended.path, "review": amended.review, "history": amended.record["history"]}
+    return Reply(data, f"{amended.path} is {amended.review}.")
+
+
+def withdraw(
+    study: StudyArgument,
+    subject: Annotated[str, Option(help="The subject who has withdrawn.")],
+    yes: Annotated[bool, Option("--yes", help="Do not ask for confirmation.")] = False,
+    operator: OperatorOption = None,
+) -> Reply:
+    """Erase a subject's data and results for good."""
+    from photopsy.workflows import withdrawing
+
+    if not yes:
+        count = withdrawing.withdraw(study, subject).captures
+        question = f"This erases {count} captures of {subject} and cannot be undone. Type {subject} to go on:"
+        print(question, file=sys.stderr, flush=True)
+        if sys.stdin.readline().strip() != subject:
+            raise InputError("not confirmed, so nothing was erased; type the subject's name, or give --yes")
+    done = withdrawing.withdraw(study, subject, confirmed=True, operator=operator)
+    lines = [
+        f"Erased {done.captures} captures. Backups, exports, reports and source files are yours to erase."
+    ]
+    lines += [f"Trained on this subject, so to be trained again: {model['path']}" for model in done.models]
+    return Reply(vars(done), "\n".join(lines))
+
+
+def blind(study: StudyArgument, reason: ReasonOption = "", operator: OperatorOption = None) -> Reply:
+    """Hide a study's decisions; they are still stored."""
+    from photopsy.data.store.study import Study
+
+    Study(study, create=True).set_blinded(True, operator=operator, reason=reason or None)
+    return Reply({"blinded": True}, f"{study} is blinded.")
+
+
+def unblind(study: StudyArgument, reason: ReasonOption, operator: OperatorOption = None) -> Reply:
+    """Show a study's decisions again; this is logged."""
+    from photopsy.data.store.study import Study
+
+    Study(study).set_blinded(False, operator=operator, reason=reason)
+    return Reply({"blinded": False}, f"{study} is not blinded.")
+
+
+def merge(
+    source: Annotated[Path, Argument(help="The study to copy from, such as a cart's.")],
+    into: Annotated[Path, Argument(help="The study to add to.")],
+    operator: OperatorOption = None,
+) -> Reply:
+    """Add one study to another; exit 1 if conflicts remain."""
+    from photopsy.workflows import merging
+
+    with showing_progress() as progress:
+        done = merging.merge(source, into, operator=operator, progress=progress)
+    counts = f"{len(done.copied)} copied, {len(done.present)} already there, {done.withdrawn} withdrawn"
+    lines = [f"{counts}, {len(done.conflicts)} conflicts", *done.conflicts]
+    return Reply(vars(done), "\n".join(lines), int(bool(done.conflicts)))

@@ -1,0 +1,216 @@
+"""Import, process and classify what a vendor's program saves into a folder."""
+
+import os
+import re
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+import xxhash
+
+from photopsy.data.errors import InputError, PhotopsyError, StoreError
+from photopsy.data.options import parse, share_out
+from photopsy.data.records import Decision, Sample
+from photopsy.data.store.capture import Capture
+from photopsy.data.store.documents import discard
+from photopsy.data.store.study import Study
+from photopsy.modalities.modality import load_modality
+from photopsy.workflows.analysing import StudySource, refresh
+from photopsy.workflows.importing import import_files
+from photopsy.workflows.models import ModelSource, open_model
+
+Group = tuple[Path, ...]
+State = list[tuple[Path, int, int]]  # each file with its size and time of change
+FOLDERS = r"^(?P<subject>[^/]+)/(?P<lesion>[^/]+)/"
+POLL_S = 0.25
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """What became of one capture's files: a capture, perhaps with a decision, or an error."""
+
+    files: Group
+    capture: Capture | None = None
+    decision: Decision | None = None
+    error: str | None = None
+
+
+def _state(group: Group) -> State:
+    """Of every file that a reader may open: a header's data file and a stack's settings share its stem."""
+    kin = {
+        other
+        for path in group
+        for other in path.parent.iterdir()
+        if other == path or other.stem in (path.stem, path.name) or other.name == path.stem
+    }
+    files = sorted(file for path in kin for file in [path, *path.rglob("*")] if file.is_file())
+    return [(file, (status := file.stat()).st_size, status.st_mtime_ns) for file in files]
+
+
+def _content(state: State) -> str:
+    """A hash that stays the same when the files are renamed or copied."""
+    digest = xxhash.xxh3_128()
+    for path, _, _ in state:
+        with path.open("rb") as file:
+            while block := file.read(2**22):
+                digest.update(block)
+    return digest.hexdigest()
+
+
+def _held_open(state: State) -> bool:
+    """A program may pause in mid-file for longer than any settling time."""
+    if os.name == "nt":
+        try:
+            for path, _, _ in state:
+                path.rename(path)  # which Windows refuses while the file is open
+        except PermissionError as error:
+            return getattr(error, "winerror", None) == 32
+        return False
+    ours = {str(path.resolve()) for path, _, _ in state}
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if any(file.path in ours and getattr(file, "mode", "w") != "r" for file in process.open_files()):
+                return True
+    return False
+
+
+class Watcher:
+    """Looks at `folder` on each `poll`. Files are taken once unchanged for `settle_s`, closed and readable.
+
+    Whose they are comes from `subject` and `lesion`, or from the groups of those names in `pattern`, a
+    regular expression for the path under `folder`. By default that is subject/lesion/file.
+    """
+
+    def __init__(
+        self,
+        modality: str,
+        study: StudySource,
+        folder: str | os.PathLike[str],
+        *,
+        subject: str | None = None,
+        lesion: str | None = None,
+        pattern: str = FOLDERS,
+        model: ModelSource | None = None,
+        sample: Sample | None = None,
+        rig: str | None = None,
+        options: Mapping[str, Any] | None = None,
+        settle_s: float = 2.0,
+    ) -> None:
+        self.modality, self.folder = load_modality(modality), Path(folder)
+        if not self.folder.is_dir():
+            raise InputError(f"{folder} is not a folder")
+        try:
+            self._pattern = re.compile(pattern)
+        except re.error as error:
+            raise InputError(f"the pattern is not a regular expression: {error}") from None
+        kinds = (self.modality.importer.options, self.modality.analysis.options, self.modality.details)
+        groups = [
+            parse(kind, own, "settings") for kind, own in zip(kinds, share_out(options, *kinds), strict=True)
+        ]
+        self._references = {value.resolve() for value in vars(groups[0]).values() if isinstance(value, Path)}
+        self._given = {"subject": subject, "lesion": lesion}
+        self._import: dict[str, Any] = {"sample": sample, "rig": rig, "options": options}
+        self._settle_s = settle_s
+        self.model = None if model is None else open_model(model, self.modality.name)
+        self.study = Study(study, create=True)
+        self._seen: dict[Group, tuple[State, float]] = {}
+        self._handled: dict[Group, State] = {}
+        self.waiting: list[Group] = []
+        # A capture holds its files' hash, so no separate list can fall out of step with the study.
+        self._stored: dict[str, list[Capture]] = {}
+        for capture in self.study.captures(self.modality.name):
+            if capture.record["source"] and capture.status in ("interrupted", "failed"):
+                discard(capture.folder)
+            elif capture.record["source"]:
+                self._stored.setdefault(capture.record["source"], []).append(capture)
+
+    def poll(self) -> Iterator[Arrival]:
+        self.waiting = []
+        for group in self._groups():
+            try:
+                state = _state(group)
+                if self._handled.get(group) == state:
+                    continue
+                if group not in self._seen or self._seen[group][0] != state:
+                    self._seen[group] = (state, time.monotonic())
+                if time.monotonic() - self._seen[group][1] < self._settle_s or _held_open(state):
+                    self.waiting.append(group)
+                    continue
+                self._handled[group] = state
+                yield from self._take(group, state)
+            except FileNotFoundError:  # renamed or removed meanwhile
+                self._handled.pop(group, None)
+            except StoreError:  # the study's fault, so every other file would meet it too
+                raise
+            except Exception as error:
+                yield Arrival(group, error=str(error) if isinstance(error, PhotopsyError) else repr(error))
+
+    def _groups(self) -> Sequence[Group]:
+        own = self.study.root.resolve()
+        return [
+            group
+            for group in self.modality.importer.find(self.folder)
+            if not any(
+                path.resolve() in self._references or path.resolve().is_relative_to(own) for path in group
+            )
+        ]
+
+    def _take(self, group: Group, state: State) -> Iterator[Arrival]:
+        source = _content(state)
+        if source in self.study.withdrawn_keys():
+            return
+        new = source not in self._stored
+        if new:
+            found = self._pattern.search(group[0].relative_to(self.folder).as_posix())
+            names: dict[str, Any] = (found.groupdict() if found else {}) | {
+                key: value for key, value in self._given.items() if value
+            }
+            if not (names.get("subject") and names.get("lesion")):
+                raise InputError(
+                    "its path does not name a subject and a lesion; save it under subject/lesion/"
+                )
+            where = {key: names.get(key) for key in ("subject", "lesion", "date")}
+            captures = import_files(
+                self.modality.name, self.study, group, source=source, **where, **self._import
+            )
+            if _state(group) != state:  # written to while it was read
+                for capture in captures:
+                    if capture.record["source"] == source:
+                        discard(capture.folder)
+                self.waiting.append(group)
+                return
+            self._stored[source] = captures
+        for capture in self._stored[source]:
+            # After a restart, only what a kill left undone is still to do.
+            undecided = self.model is not None and not capture.record["decisions"]
+            if capture.folder.exists() and (new or undecided or not capture.results):
+                yield Arrival(group, capture, self._decide(capture))
+
+    def _decide(self, capture: Capture) -> Decision | None:
+        refresh(capture)
+        if self.model is None or (result := capture.result()) is None:
+            return None
+        decision = self.model.decide(result, simulated=capture.simulated, sample=capture.sample)
+        return capture.add_decision(decision, self.model.id, bedside=True)
+
+
+def watch(
+    modality: str,
+    study: StudySource,
+    folder: str | os.PathLike[str],
+    *,
+    once: bool = False,
+    stop: threading.Event | None = None,
+    **settings: Any,
+) -> Iterator[Arrival]:
+    """Arrivals until `stop` is set; with `once`, until nothing is left. `settings` are those of Watcher."""
+    watcher, stop = Watcher(modality, study, folder, **settings), stop or threading.Event()
+    while True:
+        yield from watcher.poll()
+        if (once and not watcher.waiting) or stop.wait(POLL_S):
+            return

@@ -1,0 +1,182 @@
+"""Corrections, withdrawal and merging, with a failure at every step of each."""
+
+import itertools
+import os
+import shutil
+
+import numpy as np
+import pytest
+
+import photopsy
+from photopsy import InputError, Session, Study
+from photopsy.data.records import Decision
+from tests.toy import ToyAnalysis
+
+MALIGNANT = Decision("final", "malignant", {"benign": 0.1, "malignant": 0.9}, None, True)
+
+
+@pytest.fixture
+def add(toy, tmp_path):
+    def add(study, subject, value, day=1, lesion="L1"):
+        np.save(tmp_path / "stack.npy", np.full((1, 4, 6), value, "uint16"))
+        names = {"subject": subject, "lesion": lesion, "date": f"2026-03-{day:02}"}
+        return photopsy.import_files(toy, tmp_path / study, tmp_path / "stack.npy", **names)[0]
+
+    return add
+
+
+@pytest.fixture
+def serial(monkeypatch):
+    """Makes each toy result hold the lesion's earlier captures, as serial dermoscopy's does."""
+    result = ToyAnalysis.result
+
+    def with_earlier(self):
+        made = result(self)
+        made.features["earlier"] = sum(int(next(iter(one.frames)).array.max()) for one in self.job.earlier)
+        return made
+
+    monkeypatch.setattr(ToyAnalysis, "earlier_captures", 3)
+    monkeypatch.setattr(ToyAnalysis, "result", with_earlier)
+
+
+def contents(root):
+    return {path.relative_to(root): path.read_bytes() for path in root.rglob("*") if path.is_file()}
+
+
+def killed_at_each_step(monkeypatch, study, work):
+    """Yield copies of `study` as a kill would leave it at each sync of `work`."""
+    copies, sync = [], os.fsync
+
+    def snapshot(descriptor):
+        sync(descriptor)
+        copies.append(shutil.copytree(study, study.with_name(f"killed-{len(copies)}")))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", snapshot)
+        work(study)
+    assert len(copies) > 3
+    return copies
+
+
+def test_a_move_keeps_raw_data_history_and_dose(toy, cli, tmp_path):
+    with Session(tmp_path, toy, simulate=True) as session:
+        session.capture("S1", "L1")
+        next(session.aim("S1", "L1"))
+        wrong = session.capture("S1", "L1").capture
+        raw = contents(wrong.folder / "raw")
+        done = cli(
+            "amend", tmp_path, wrong.path, "--subject", "S2", "--reason", "wrong chart", "--operator", "RN"
+        )
+        moved = Study(tmp_path).capture(done["capture"])
+        assert moved.subject == "S2" and contents(moved.folder / "raw") == raw
+        assert [(one["action"], one["operator"], one["reason"]) for one in done["history"]] == [
+            ("move", "RN", "wrong chart")
+        ]
+        assert session.dose_j_m2("S2", "L1") == 2000
+    assert cli("amend", tmp_path, moved.path, "--exclude", "--reason", "blurred")["review"] == "excluded"
+    assert not Study(tmp_path).capture(moved.path).accepted
+    assert "what to change" in cli("amend", tmp_path, moved.path, "--reason", "x", status=2)["error"]
+    assert "no capture" in cli("amend", tmp_path, "../../x", "--accept", "--reason", "x", status=2)["error"]
+
+
+def test_an_interrupted_move_leaves_the_study_sound_and_a_repeat_finishes_it(add, tmp_path, monkeypatch):
+    path = add("study", "S1", 5).path
+
+    def move(study):
+        return photopsy.amend(study, path, subject="S2", exclude=True, reason="wrong chart")
+
+    for copy in killed_at_each_step(monkeypatch, tmp_path / "study", move):
+        assert photopsy.verify(copy).intact and len(Study(copy).captures()) == 1
+        moved = move(copy)
+        assert moved.subject == "S2"
+        assert [one["action"] for one in moved.record["history"]] == ["move", "exclude"]
+
+
+def test_moving_a_visit_recomputes_the_series_and_withholds_its_stale_decision(add, serial, tmp_path):
+    stranger, later = add("study", "S1", 7, day=1), add("study", "S1", 9, day=2)
+    later.add_decision(MALIGNANT, "model", bedside=True)
+    photopsy.amend(tmp_path / "study", stranger, subject="S2", reason="wrong chart")
+    later = Study(tmp_path / "study").capture(later.path)
+    assert later.result().features["earlier"] == 0
+    assert later.decision().status == "withheld" and later.decision(bedside=True) == MALIGNANT
+
+
+def test_withdrawal_reaches_results_that_were_filed_beside_the_subject(add, serial, tmp_path, monkeypatch):
+    study = tmp_path / "study"
+    own = add("study", "LEAVER", 31337, day=1)
+    misfiled = add("study", "LEAVER", 9, day=2)
+    misfiled.add_decision(MALIGNANT, "model")
+    photopsy.amend(study, misfiled, subject="S2", reason="not LEAVER")
+    assert any(b'"earlier": 31337' in data for data in contents(study / "S2").values())
+    assert not photopsy.withdraw(study, "LEAVER").erased and own.folder.exists()
+
+    def erase(root):
+        return photopsy.withdraw(root, "LEAVER", confirmed=True)
+
+    for copy in [*killed_at_each_step(monkeypatch, study, erase), study]:
+        erase(copy)
+        left = contents(copy)
+        for trace in (b"LEAVER", b'": 31337', own.folder.name.encode()):
+            assert not any(trace in data or trace in bytes(path) for path, data in left.items())
+        assert photopsy.verify(copy).intact
+        assert [capture.result().features["earlier"] for capture in Study(copy).captures()] == [0]
+    with pytest.raises(InputError, match="has withdrawn"):
+        add("study", "leaver", 1)
+
+
+def test_withdraw_asks_first(add, cli, tmp_path):
+    capture = add("study", "S1", 5)
+    assert "not confirmed" in cli("withdraw", tmp_path / "study", "--subject", "S1", status=2)["error"]
+    assert "no subject" in cli("withdraw", tmp_path / "study", "--subject", "S9", "--yes", status=2)["error"]
+    assert capture.folder.exists()
+
+
+def test_merge_copies_once_and_lists_conflicts_without_overwriting(add, cli, tmp_path):
+    cart, lab = tmp_path / "cart", tmp_path / "lab"
+    amended, labelled, damaged = add("cart", "S1", 1), add("cart", "S2", 2), add("cart", "S3", 3)
+    add("cart", "S4", 4), add("lab", "S5", 4), add("cart", "s5", 6)
+    labelled.lesion_node.add_label("naevus")
+    (damaged.folder / "raw" / "c.0.0.0").write_bytes(b"ruined")
+    source = contents(cart)
+    done = cli("merge", cart, lab, status=1)
+    assert done["copied"] == [amended.path, labelled.path] and contents(cart) == source
+    for cause in ("damaged", "same recording", "only in case"):
+        assert any(cause in conflict for conflict in done["conflicts"])
+    assert Study(lab).capture(labelled.path).diagnosis == "naevus" and photopsy.verify(lab).intact
+
+    Study(lab).lesion("S2", "L1").add_label("melanoma")
+    photopsy.amend(lab, labelled, lesion="L2", reason="corrected at the lab")
+    before = contents(lab)
+    assert photopsy.merge(cart, lab).conflicts == done["conflicts"] and contents(lab) == before
+
+    labelled.lesion_node.add_label("lentigo")
+    photopsy.amend(cart, amended, exclude=True, reason="blurred")
+    new = set(photopsy.merge(cart, lab).conflicts) - set(done["conflicts"])
+    assert len(new) == 2 and contents(lab) == before
+
+
+def test_an_interrupted_merge_leaves_the_study_sound_and_a_repeat_finishes_it(add, tmp_path, monkeypatch):
+    add("cart", "S1", 1).lesion_node.add_label("naevus")
+    Study(tmp_path / "lab", create=True)
+    copies = killed_at_each_step(
+        monkeypatch, tmp_path / "lab", lambda lab: photopsy.merge(tmp_path / "cart", lab)
+    )
+    for copy in itertools.islice(copies, 0, None, 2):
+        assert photopsy.verify(copy).intact
+        assert not photopsy.merge(tmp_path / "cart", copy).conflicts
+        assert [capture.diagnosis for capture in Study(copy).captures()] == ["naevus"]
+
+
+def test_a_capture_that_was_moved_and_withdrawn_does_not_come_back_under_its_old_name(add, tmp_path):
+    misfiled = add("cart", "S1", 1)
+    photopsy.merge(tmp_path / "cart", tmp_path / "lab")
+    photopsy.amend(tmp_path / "lab", misfiled, subject="S2", reason="wrong chart")
+    photopsy.withdraw(tmp_path / "lab", "S2", confirmed=True)
+    assert photopsy.merge(tmp_path / "cart", tmp_path / "lab").withdrawn == 1
+    assert not Study(tmp_path / "lab").captures()
+
+
+def test_a_blinded_study_is_not_merged_into_an_open_one(add, cli, tmp_path):
+    add("cart", "S1", 1), add("lab", "S2", 2)
+    cli("blind", tmp_path / "cart")
+    assert "blind it first" in cli("merge", tmp_path / "cart", tmp_path / "lab", status=2)["error"]
