@@ -39,7 +39,7 @@ class Rule:
 
     def passes(self, step: int, features: np.ndarray) -> np.ndarray:
         values, constants = features[:, _COLUMNS[step]], self.constants[_COLUMNS[step]]
-        return (values < constants).all(axis=1) if step == BENIGN else (values > constants).any(axis=1)
+        return np.all(values < constants, axis=1) if step == BENIGN else np.any(values > constants, axis=1)
 
     def predict(self, features: np.ndarray) -> np.ndarray:
         return np.select([self.passes(step, features) for step in self.steps()], self.steps(), ABSTAIN)
@@ -128,7 +128,10 @@ class CurveRule(Classifier):
     def judge(self, estimator: Rule, result: Result, setup: Setup, *, live: bool) -> Verdict:
         features = np.array([result.features[name] for name in FEATURES])
         label = int(estimator.predict(features[None])[0])
-        shown = {"rule_constants": estimator.constants}
+        steps = np.empty(len(FEATURES), int)
+        for place, step in enumerate(estimator.steps(), start=1):
+            steps[_COLUMNS[step]] = place
+        shown = {"rule_constants": estimator.constants, "rule_steps": steps}
         if label == ABSTAIN:
             return Verdict(
                 reason="The curves meet none of the rule's three tests.", evidence=Result(curves=shown)

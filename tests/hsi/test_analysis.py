@@ -92,6 +92,8 @@ def test_views_show_the_deciding_curve_and_its_window(lesion, analyse):
     index = int(decision.evidence.curves["deciding_feature"][0])
     assert (decision.label, FEATURES[index][:4]) == ("benign", "min_")
     assert curve.title.startswith(f"Deciding curve: {FEATURES[index].replace('_', ' ')}")
+    steps = [row[0] for row in views(result.with_evidence(decision.evidence))[-1].rows]
+    assert steps == ["1: not met"] + ["2: decides"] * 2 + ["3: not reached"] * 2
     pixels = np.asarray(result.maps["reflectance"].array)[:, window.outline]
     pixels = (pixels - pixels.min(axis=0)) / np.ptp(pixels, axis=0)
     np.testing.assert_allclose(curve.series[0].y, pixels.std(axis=1, ddof=1), atol=1e-5)

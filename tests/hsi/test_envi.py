@@ -71,7 +71,7 @@ def test_either_file_may_be_named(tmp_path, name):
 
 @pytest.mark.parametrize("stored", ["<u2", ">u2", "<f4", ">f4"])
 def test_a_missing_byte_order_is_read_from_the_values(tmp_path, stored):
-    values = CUBE if "u" in stored else (CUBE / 7.3).astype("f4")
+    values = CUBE if "u" in stored else np.where(CUBE % 5, CUBE, np.nan).astype("f4")
     header = HEADER.replace("byte order = 0\n", "").replace("12", "12" if "u" in stored else "4")
     np.testing.assert_array_equal(
         load(saved(tmp_path, header, values.astype(stored).tobytes())).values, values

@@ -51,9 +51,7 @@ def test_a_cube_is_imported_decided_exported_and_imported_again(tmp_path, cli, f
     (capture,) = photopsy.Study(study).captures()
     np.testing.assert_array_equal(capture.raw[0], lesion().frames[0].array)
     assert capture.result().features == pytest.approx(analyse(lesion()).features)
-    assert (
-        cli("classify", study, "--model", "paper", "--modality", "hsi")["decisions"][0]["status"] == "final"
-    )
+    assert cli("classify", study, "--model", "paper")["decisions"][0]["status"] == "final"
 
     cli("export", study, "--out", tmp_path / "out", "--format", "envi")
     folder = tmp_path / "out" / capture.path
@@ -64,6 +62,15 @@ def test_a_cube_is_imported_decided_exported_and_imported_again(tmp_path, cli, f
     assert "none is replaced" in str(
         cli("export", study, "--out", tmp_path / "out", "--format", "envi", status=2)
     )
+
+
+def test_a_cube_imported_without_its_references_can_be_imported_again_with_them(tmp_path, files):
+    place = {"subject": "s", "lesion": "a"}
+    (bare,) = photopsy.import_files("hsi", tmp_path / "study", files.cube, **place)
+    assert "--white" in bare.result().problems[0]
+    options = {"white": files.white, "dark": files.dark}
+    (whole,) = photopsy.import_files("hsi", tmp_path / "study", files.cube, **place, options=options)
+    assert whole.result().problems == ()
 
 
 def test_a_simulated_cube_is_still_simulated_after_export(tmp_path):
@@ -110,7 +117,8 @@ def test_a_watched_folder_yields_cubes_with_the_references_saved_beside_them(tmp
     (tmp_path / "unfinished.hdr").write_text("ENVI\n")
     (tmp_path / "dark_mole.cu3s").touch()
     found = HsiImporter().find(tmp_path)
-    assert found == [(files.cube, tmp_path / "cube.raw"), (tmp_path / "dark_mole.cu3s",)]
+    cube = [f"{start}cube.{end}" for start in ("", "WHITEREF_", "DARKREF_") for end in ("hdr", "raw")]
+    assert [[path.name for path in paths] for paths in found] == [cube, ["dark_mole.cu3s"]]
     (recording,) = read(*found[0])
     np.testing.assert_array_equal(recording.calibration.arrays["white"], lesion().calibration.arrays["white"])
 

@@ -184,10 +184,17 @@ def _data_file(header: Path, given: Path, expected_bytes: int, line_bytes: int) 
 
 
 def _looks_swapped(values: np.ndarray) -> bool:
-    """For a header without a byte order: in the right one, the leading byte is the steadier."""
-    sample = values[values.size // 2 :][:65536]
-    changes = np.count_nonzero(np.diff(sample.view(np.uint8).reshape(-1, values.itemsize), axis=0), axis=0)
-    return bool(0 < changes[0] < changes[-1] or (changes[0] == 0 < changes[-1] and values.itemsize == 2))
+    """For a header without a byte order: the wrong one gives wild floats, or integers that jump about."""
+
+    def wildness(sample: np.ndarray) -> float:
+        if sample.dtype.kind == "f":
+            size = np.abs(sample[sample != 0])
+            return float(np.count_nonzero(~((size > 1e-20) & (size < 1e20))))
+        return float(np.abs(np.diff(sample.astype(float))).sum())
+
+    middle = values[values.size // 2 :][:65536]
+    with np.errstate(invalid="ignore"):
+        return wildness(middle.byteswap()) < wildness(middle[np.isfinite(middle)])
 
 
 def _nanometres_in(unit: str) -> float | None:

@@ -51,7 +51,8 @@ class HsiImporter(Importer):
         by_header = {
             _header_or_self(path): path for path in sorted(paths, key=lambda p: p.suffix.lower() != ".hdr")
         }
-        given = {_header_or_self(path) for path in (options.white, options.dark) if path}
+        saved = [found for header in by_header for found in _saved_beside(header, *_VENDORS_NAMES)]
+        given = {_header_or_self(path) for path in (options.white, options.dark, *saved) if path}
         for path in [path for header, path in by_header.items() if header not in given] or by_header.values():
             if path.suffix.casefold() != ".cu3s":
                 yield _recording(path, _load(path, options), options)
@@ -68,8 +69,16 @@ class HsiImporter(Importer):
             if path.suffix.casefold() == ".cu3s":
                 found.append((path,))
             elif path.suffix.casefold() == ".hdr" and (data := envi.data_beside(path)):
-                found.append((path, *data))
+                references = _saved_beside(path, *_VENDORS_NAMES)  # the cube must wait for these as well
+                theirs = [file for header in references for file in (header, *envi.data_beside(header))]
+                found.append((path, *data, *theirs))
         return found
+
+
+def _saved_beside(cube: Path, *names: str) -> list[Path]:
+    """The headers of the references that a camera's program saved with `cube`."""
+    spellings = tuple(spelling.format(cube.stem) for name in names for spelling in _VENDORS_NAMES[name])
+    return envi.files_named(cube.parent, spellings)
 
 
 def _header_or_self(path: Path) -> Path:
@@ -137,13 +146,12 @@ def _wavelength_nm(path: Path, cube: Measurement, options: HsiImport) -> tuple[f
 def _find_references(path: Path, cube: Measurement, options: HsiImport) -> dict[str, Measurement]:
     """Those that the user names, or else those that the camera's program saved with the cube."""
     found = {}
-    for name, spellings in _VENDORS_NAMES.items():
-        beside = envi.files_named(path.parent, tuple(spelling.format(path.stem) for spelling in spellings))
+    for name in _VENDORS_NAMES:
         if given := getattr(options, name):
             found[name] = _load(given, options)
         elif name in cube.attrs.get("datasets", ()):
             found[name] = _load(path, options, name)
-        elif beside:
+        elif beside := _saved_beside(path, name):
             found[name] = _load(beside[0], options)
     if len(found) == 1:
         (has,), (lacks,) = found, _VENDORS_NAMES.keys() - found
@@ -161,7 +169,7 @@ def _calibration(
     for name, found in references.items():
         fitted[name] = hsi.fit_reference(name, found.values, shape, settings.saturation, line_scan)
         hsi.check_same_settings(name, _stated(found), settings.to_json())
-    exposures = {found.attrs.get("exposure_ms") for found in references.values()} - {None}
+    exposures = [found.attrs["exposure_ms"] for found in references.values() if "exposure_ms" in found.attrs]
     if exposures and max(exposures) > 1.002 * min(exposures):
         raise InputError(
             f"The references have different exposures, {min(exposures):g} and {max(exposures):g} ms. "

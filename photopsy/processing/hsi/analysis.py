@@ -110,7 +110,8 @@ class HsiAnalysis(Analysis):
         cube = self._reflectance(raw)
         masked = np.isnan(cube)
         kept = self._sound.copy()
-        problems, hints = [], []
+        problems: list[str] = []
+        hints: list[str] = []
         if masked.any():
             kept &= masked.mean(axis=(0, 1)) <= _MOST_MASKED
             problems, hints = self._masking(raw, masked, ~kept & self._wanted)

@@ -36,8 +36,9 @@ class References:
         check_white_above_dark(white, self.dark)
         span = white - self.dark
         strong = span > WEAK_WHITE * band_means(span).max()
-        self.gain = np.divide(1, span, out=np.full_like(span, np.nan), where=strong & np.isfinite(span))
-        self.causes = np.where(strong, Cause.VALID, Cause.WHITE_WEAK).astype(np.uint8)
+        span[~strong | np.isinf(span)] = np.nan
+        self.gain = np.reciprocal(span, out=span)
+        self.causes = np.where(strong, np.uint8(Cause.VALID), np.uint8(Cause.WHITE_WEAK))
         self.causes[np.broadcast_to(np.isnan(white), span.shape)] = Cause.WHITE_SATURATED
         self.saturation = saturation
 
@@ -59,7 +60,7 @@ class References:
         bands = np.flatnonzero(masked) % raw.shape[-1]
         return {
             Cause(cause): np.bincount(bands[causes == cause], minlength=raw.shape[-1])
-            for cause in np.flatnonzero(np.bincount(causes))
+            for cause in np.flatnonzero(np.bincount(causes)).tolist()
         }
 
 

@@ -17,6 +17,13 @@ _MEANINGS = {
     "max_mean": "height of the highest curve",
     "max_prod": "largest mean times largest deviation",
 }
+_TESTS = (
+    "melanoma if above {}",
+    "benign if below {},",
+    "and below {}",
+    "malignant if above {},",
+    "or above {}",
+)
 _INDICES = {
     "melanin_index": ("Melanin index", (0.0, 4.0), "magma"),
     "blood_index": ("Blood index", (0.0, 0.5), "viridis"),
@@ -110,6 +117,7 @@ def _curve_and_window(result: Result, picture: np.ndarray) -> Iterator[View]:
         "Mean of the window (scaled reflectance)",
         "Standard deviation",
         x_limits=(0.0, 1.0),
+        y_limits=(0.0, max(0.1, 1.15 * float(curves["curve_y"][index].max()))),
         key=True,
     )
     title = "Its window, in the area searched"
@@ -156,15 +164,14 @@ def _features(result: Result) -> Iterator[View]:
     if "rule_constants" not in result.curves:
         yield TableView("Curve features", ("Feature", "Meaning", "Value"), tuple(rows))
         return
-    tests = (
-        "melanoma above {}",
-        "benign below {}",
-        "benign below {}",
-        "malignant above {}",
-        "malignant above {}",
+    curves, table = result.curves, []
+    steps = curves["rule_steps"].astype(int).tolist()
+    deciding = steps[int(curves["deciding_feature"][0])] if "deciding_feature" in curves else max(steps) + 1
+    for row, step, test, limit in zip(rows, steps, _TESTS, curves["rule_constants"], strict=True):
+        outcome = "decides" if step == deciding else "not met" if step < deciding else "not reached"
+        table.append((f"{step}: {outcome}", *row, test.format(f"{limit:.3g}")))
+    yield TableView(
+        "The rule, step by step",
+        ("Step", "Feature", "Meaning", "Value", "Test"),
+        tuple(sorted(table, key=lambda row: row[0])),
     )
-    constants = result.curves["rule_constants"]
-    ruled = (
-        (*row, test.format(f"{limit:.3g}")) for row, test, limit in zip(rows, tests, constants, strict=True)
-    )
-    yield TableView("Curve features", ("Feature", "Meaning", "Value", "Rule"), tuple(ruled))
