@@ -113,8 +113,10 @@ class Model:
         return None
 
     def _objection(self, result: Result, simulated: bool, sample: Sample, live: bool) -> str | None:
-        if reason := self.mismatch(simulated=simulated, sample=sample) or "; ".join(result.problems):
+        if reason := self.mismatch(simulated=simulated, sample=sample):
             return reason
+        if result.problems:
+            return "; ".join(result.problems)
         if not result.complete and not live:
             return INCOMPLETE
         if reason := difference(self.training.domain, result.domain):

@@ -16,7 +16,8 @@ def classify_captures(
 
     `trained_on` marks the subjects that the model has seen: their decisions say nothing of its accuracy.
     """
-    study, model = Study(study), open_model(model)
+    study = Study(study)
+    model = open_model(model, studies=[study])
     failed = process(study, model.modality, progress=progress).failed
     captures = [
         each for each in study.captures(model.modality, subject=subject) if each.status != "recording"

@@ -1,12 +1,14 @@
 """Open a model by its file, or by the name of one that needs no training."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from photopsy.classify.classifier import Classifier, Setup, Task
 from photopsy.classify.fitting import Fitted
 from photopsy.classify.model import Model, Training
 from photopsy.data.errors import InputError
+from photopsy.data.store.study import Study
 from photopsy.modalities.modality import Modality, load_modality, modality_names
 
 ModelSource = Model | str | os.PathLike[str]
@@ -35,15 +37,19 @@ def _built_in(name: str, modality: Modality) -> Model | None:
     return None
 
 
-def open_model(source: ModelSource, modality: str | None = None) -> Model:
-    """With a `modality`, a model of another is refused. Opening a file runs nothing that is in it."""
+def open_model(source: ModelSource, modality: str | None = None, *, studies: Sequence[Study] = ()) -> Model:
+    """With a `modality`, a model of another is refused. Opening a file runs nothing that is in it.
+
+    Without one, a name is looked up in the modalities that `studies` hold, or else in all.
+    """
     if isinstance(source, Model):
         model = source
     elif Path(source).is_file():
         model = Model.load(Path(source), _find)
     else:
-        named = str(source).isalpha()  # a mistyped path need not load every modality
-        names = [] if not named else [modality] if modality else modality_names()
+        held = {capture.modality for study in studies for capture in study.captures()}
+        names = [modality] if modality else sorted(held) or modality_names()
+        names *= str(source).isalpha()  # a mistyped path need not load any modality
         found = [each for name in names if (each := _built_in(str(source).lower(), load_modality(name)))]
         if not found:
             raise InputError(f"there is no model file {source}; `photopsy train` makes one")

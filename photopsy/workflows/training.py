@@ -121,7 +121,7 @@ def evaluate(
             f"{study.root} is blinded, and an evaluation would reveal decisions. Unblind it first."
         )
     if model is not None:
-        frozen = open_model(model, modality)
+        frozen = open_model(model, modality, studies=[each for each in sources if isinstance(each, Study)])
         protocol = parse(Protocol, options, "settings for a frozen model")
         fixed = protocol.model_fields_set & {"folds", "test_subjects", "protocol", "sensitivity"}
         if fixed or classifier is not None:

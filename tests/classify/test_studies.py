@@ -144,6 +144,13 @@ def test_pooled_studies_share_subjects_by_name_and_count_a_recording_once(study,
         photopsy.evaluate("plain", [study, copy])
 
 
+def test_a_built_in_model_is_found_among_the_studys_modalities(cli, study):
+    decisions = cli("classify", study, "--model", "fixed")["decisions"]
+    found = cli("evaluate", "--model", "fixed", study)
+    assert found["cases"] == sum(one["status"] == "final" for one in decisions) > 5
+    assert "no model file" in cli("classify", study, "--model", "fixd", status=2)["error"]
+
+
 def test_a_blinded_study_shows_no_prediction(cli, study, tmp_path):
     with Study(study).editing() as record:
         record["blinded"] = True
