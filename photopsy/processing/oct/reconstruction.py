@@ -27,6 +27,7 @@ Window = Literal["hann", "tukey", "none"]
 MAX_OVERSAMPLE = 64
 
 _LANES = 32  # A-lines in a tile, which stays in the cache from the camera's counts to decibels
+_TILES = 3  # in one call of a kernel: each return makes the threads queue for the GIL
 _TAPS = 12  # camera pixels gathered in one step
 _WIDTH, _BETA = 6, 11.0  # of the Kaiser-Bessel kernel, in grid cells
 _TAPERED = {"hann": 1.0, "tukey": 0.3, "none": 0.0}  # the share of the spectrum under the cosine
@@ -158,24 +159,48 @@ def _plan(calibration: "Calibration", oversample: int, window: Window) -> _Plan:
 @lru_cache(2 * WORKERS + 4)
 def _scratch(thread: int, pixels: int, cells: int) -> tuple[np.ndarray, np.ndarray]:
     """Kept for each thread, since touching new memory costs more than the arithmetic does."""
-    return np.zeros((pixels + _TAPS) * _LANES, np.float32), np.empty((cells, _LANES), np.complex64)
+    return np.zeros((pixels + _TAPS) * _LANES, np.float32), np.empty((_TILES, cells, _LANES), np.complex64)
 
 
 def _transform(spectra: np.ndarray, background: np.ndarray, plan: _Plan, decibels: np.ndarray) -> None:
     spectra = _read_only(spectra)
 
     def work(start: int, stop: int) -> None:
-        tile, grid = _scratch(threading.get_ident(), spectra.shape[1], plan.bounds.size - 1)
-        for first in range(start, stop, _LANES):
-            lines = slice(first, min(first + _LANES, stop))
-            _side_by_side(spectra[lines], background, tile)
-            _spread(tile, plan.bounds, plan.starts, plan.weights, grid.view(np.float32).ravel())
-            field = scipy.fft.fft(grid, axis=0, overwrite_x=True)
-            _power(field.view(np.float32).ravel(), plan.rows, plan.gains, tile, decibels[lines])
-        np.log10(decibels[start:stop], out=decibels[start:stop])
-        decibels[start:stop] *= np.float32(10)
+        tile, grids = _scratch(threading.get_ident(), spectra.shape[1], plan.bounds.size - 1)
+        grids, out = grids[: -((start - stop) // _LANES)], decibels[start:stop]
+        _to_grids(spectra[start:stop], background, plan.bounds, plan.starts, plan.weights, tile, _flat(grids))
+        _to_power(_flat(scipy.fft.fft(grids, axis=1, overwrite_x=True)), plan.rows, plan.gains, tile, out)
+        np.log10(out, out=out)
+        out *= np.float32(10)
 
-    in_parallel(work, len(spectra), block=2 * _LANES)
+    in_parallel(work, len(spectra), block=_TILES * _LANES)
+
+
+def _flat(grids: np.ndarray) -> np.ndarray:
+    return grids.view(np.float32).reshape(len(grids), -1)
+
+
+@kernel
+def _to_grids(
+    spectra: np.ndarray,
+    background: np.ndarray,
+    bounds: np.ndarray,
+    starts: np.ndarray,
+    weights: np.ndarray,
+    tile: np.ndarray,
+    grids: np.ndarray,
+) -> None:
+    for at in range(len(grids)):
+        _side_by_side(spectra[at * _LANES : (at + 1) * _LANES], background, tile)
+        _spread(tile, bounds, starts, weights, grids[at])
+
+
+@kernel
+def _to_power(
+    fields: np.ndarray, rows: np.ndarray, gains: np.ndarray, scratch: np.ndarray, power: np.ndarray
+) -> None:
+    for at in range(len(fields)):
+        _power(fields[at], rows, gains, scratch, power[at * _LANES : (at + 1) * _LANES])
 
 
 @kernel
@@ -193,11 +218,7 @@ def _side_by_side(spectra: np.ndarray, background: np.ndarray, tile: np.ndarray)
         stop = _U(min(block + 64, pixels))
         for lane in range(_U(spectra.shape[0])):
             for pixel in range(_U(block), stop):
-                tile[pixel * _U(_LANES) + lane] = spectra[lane, pixel]
-        for pixel in range(_U(block), stop):
-            level = background[pixel]
-            for lane in range(_U(spectra.shape[0])):
-                tile[pixel * _U(_LANES) + lane] -= level
+                tile[pixel * _U(_LANES) + lane] = spectra[lane, pixel] - background[pixel]
 
 
 @kernel
