@@ -12,7 +12,15 @@ from photopsy.data.errors import InputError
 from photopsy.processing.lifetime.model import Floats
 from photopsy.processing.lifetime.packs import WIDTH, at, larger, load, padded, scratch, store, total, zeros
 from photopsy.processing.lifetime.result import Map, Reason
-from photopsy.processing.lifetime.solver import FIT, LARGEST_RELATIVE_ERROR, WORK_ROWS, Noise, advance
+from photopsy.processing.lifetime.solver import (
+    FIT,
+    LARGEST_RELATIVE_ERROR,
+    SIGNAL,
+    WORK_ROWS,
+    Noise,
+    Space,
+    advance,
+)
 from photopsy.processing.lifetime.tables import Tables, aligned
 from photopsy.processing.threads import WORKERS, bare_kernel, in_parallel
 
@@ -109,25 +117,26 @@ def _multiply(left: Floats, right: Floats, out: Floats) -> None:
 
 
 @bare_kernel
-def _prepare(
-    summaries: Floats, likeness: Floats, lowest: float, highest: float, whole: bool, fits: Any
-) -> None:
-    """Start each fit from the lifetime most like it. With `whole`, the misfit counts what a summary omits."""
+def _prepare(summaries: Floats, likeness: Floats, space: Space, noise: Noise, fits: Any) -> None:
+    """Start each fit from the lifetime most like it, and set aside counts that a flat line explains."""
     size, guesses = summaries.shape[1], likeness.shape[1]
     for index in range(len(fits)):
-        fit, best, most, inside = fits[index], 0, -math.inf, zeros()
+        fit, best, most, summed, inside = fits[index], 0, -math.inf, zeros(), zeros()
         for guess in range(guesses):
             value = likeness[index, guess]
             best, most = guess if value > most else best, max(value, most)
         for p in range(size // WIDTH):
             values = load(summaries, index * size + p * WIDTH)
-            inside = inside + values * values
+            summed, inside = summed + values, inside + values * values
         place = float(best)
         if 0 < best < guesses - 1:  # the top of a parabola through the best three
             before, after = most - likeness[index, best - 1], most - likeness[index, best + 1]
             place += (before - after) / (2 * (before + after))
-        fit.log_tau[0] = lowest + place / (guesses - 1) * (highest - lowest)
-        fit.outside = fit.energy - total(inside) if whole else 0.0
+        fit.log_tau[0] = space.lowest + place / (guesses - 1) * (space.highest - space.lowest)
+        fit.outside = 0.0 if noise.gain else fit.energy - total(inside)
+        level = total(summed) / noise.samples if noise.free_offset else 0.0
+        if noise.gain and most**2 < SIGNAL * (noise.gain * level + noise.base):
+            fit.components = -1
 
 
 @bare_kernel
@@ -205,7 +214,7 @@ class _Solver:
         else:
             _multiply(decays, matrix, summaries)
         _multiply(summaries, guesses, likeness)
-        _prepare(summaries, likeness, space.lowest, space.highest, not noise.gain, fits)
+        _prepare(summaries, likeness, space, noise, fits)
         for n in range(1, components + 1):
             advance((0,) * n, space, noise, summaries, fits, curves, False, self.work)
         if noise.gain:

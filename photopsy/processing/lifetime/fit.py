@@ -222,6 +222,11 @@ def fit_decays(
     if shift_ns is None and response is not None:
         shift_ns = estimate_shift_ns(rows, used, pooled(), model, variance, limits, components)
     shift_ns = 0.0 if shift_ns is None else _number("shift_ns", shift_ns)
+    if response is not None and period_ns is None and response.peak_ns + shift_ns > model.times_ns.max():
+        raise InputError(
+            f"The fit ends at {model.times_ns.max():g} ns and does not reach the IRF's peak at "
+            f"{response.peak_ns + shift_ns:g} ns. Check irf_times_ns, shift_ns and window_ns."
+        )
     answers = fit_rows(rows, used, _tables(model, shift_ns, offset is None), variance, limits, components)
 
     description = [

@@ -42,8 +42,18 @@ def _merge_close(times_ns: Floats, values: Floats) -> tuple[Floats, Floats]:
     return np.bincount(groups, times_ns) / counts, np.bincount(groups, values) / counts
 
 
+def _dark_level(times_ns: Floats, irf: Floats, pulse_ns: float, at_ns: Floats) -> Floats | float:
+    """The steady counts under a counted IRF. Convolved as light, they would rise from the record's start."""
+    first, last = np.flatnonzero(irf)[[0, -1]]
+    before = irf[first : times_ns.searchsorted(pulse_ns)]
+    if irf.min() < 0 or len(before) < 16:
+        return 0.0
+    level = np.median([part.mean() for part in np.array_split(before, 5)])  # passes over a stray reflection
+    return np.interp(at_ns, times_ns, np.pad(np.full(last + 1 - first, level), (first, len(irf) - 1 - last)))
+
+
 def interpolate_response(irf: Floats, times_ns: Floats, period_ns: float | None) -> Response:
-    """Pass a quintic spline through the IRF as measured, with its ringing and negative values."""
+    """Pass a spline through the IRF as measured, with its ringing and negative values."""
     from scipy.interpolate import make_interp_spline  # slow to import, and tail fits do without it
 
     order = np.argsort(times_ns, kind="stable")
@@ -68,7 +78,8 @@ def interpolate_response(irf: Floats, times_ns: Floats, period_ns: float | None)
     after_ns = times_ns[-1] + (times_ns[-1] - times_ns[-2]) * margin_ns
     start_ns, stop_ns = before_ns[0], after_ns[-1]
     knots_ns, values = np.r_[before_ns, times_ns, after_ns], np.pad(irf, _MARGIN)
-    if period_ns is not None and times_ns[0] + period_ns - times_ns[-1] < 2.5 * step_ns:
+    closed = False
+    if period_ns is not None and (closed := times_ns[0] + period_ns - times_ns[-1] < 2.5 * step_ns):
         # The record closes on itself, and the pulse may lie across its ends.
         start_ns, stop_ns = times_ns[0], times_ns[0] + period_ns
         turns, sample = np.divmod(np.arange(-_MARGIN, len(irf) + _MARGIN), len(irf))
@@ -80,7 +91,15 @@ def interpolate_response(irf: Floats, times_ns: Floats, period_ns: float | None)
     steps = round((stop_ns - start_ns) / step_ns)
     steps = max(min(steps * _OVERSAMPLING, _MOST_FINE_STEPS), min(steps, 16 * len(irf)))
     fine_step_ns = (stop_ns - start_ns) / steps
-    fine = make_interp_spline(knots_ns, values, k=5)(np.linspace(start_ns, stop_ns, steps + 1))
+    # The higher degree follows a coarsely sampled pulse more closely, but swings between uneven samples.
+    degree = 7 if np.ptp(np.diff(times_ns)) < step_ns / 10 else 5
+    fine_ns = np.linspace(start_ns, stop_ns, steps + 1)
+    fine = make_interp_spline(knots_ns, values, k=degree)(fine_ns)
+    if irf.min() >= 0 and fine.min() < -1e-3 * irf.max():
+        # Too few samples across the pulse: the dips are the spline's own. The root is wider, and has none.
+        fine = make_interp_spline(knots_ns, np.sqrt(values), k=degree)(fine_ns) ** 2
+    if not closed:
+        fine -= _dark_level(knots_ns, values, peak_ns - 4 * width_ns, fine_ns)
     fine[1:-1] -= np.diff(fine, 2) / 12  # undoes the blur of joining these points by straight lines
     area = np.trapezoid(fine, dx=fine_step_ns)
     if area <= 0:

@@ -20,15 +20,16 @@ def sound(decays: NDArray[Any], saturation: float) -> NDArray[np.bool_]:
 def pool(rows: Rows, used: NDArray[np.bool_], saturation: float) -> tuple[Floats, int]:
     """The sum of the decays whose `used` samples are finite and unsaturated, and how many those are."""
     parts: dict[int, tuple[Floats, int]] = {}
+    wide = np.result_type(rows[:0].dtype, np.float32)  # enough for one block, and twice as fast
 
     def add(start: int, stop: int) -> None:
         decays = rows[start:stop]
         with np.errstate(invalid="ignore", over="ignore"):
-            summed = decays.sum(axis=0, dtype=float)
+            summed = decays.sum(axis=0, dtype=wide)
             clipped = saturation < 1e100 and not decays.max() <= np.float64(saturation)
             if clipped or not np.isfinite(summed[used]).all():
                 decays = decays[sound(decays[:, used], saturation)]
-                summed = decays.sum(axis=0, dtype=float)
+                summed = decays.sum(axis=0, dtype=wide)
         parts[start] = summed, len(decays)
 
     in_parallel(add, rows.count, block=max(_BLOCK_SAMPLES // len(used), 1))
@@ -56,8 +57,11 @@ def _smooth(pooled: Floats) -> Floats:
     return np.convolve(np.pad(pooled, width // 2, mode="edge"), np.full(width, 1 / width), mode="valid")
 
 
-def rise_ns(times_ns: Floats, pooled: Floats) -> tuple[float, float]:
+def rise_ns(times_ns: Floats, pooled: Floats, period_ns: float | None = None) -> tuple[float, float]:
     """When a decay is half way up to its peak, and when it is there."""
+    if period_ns is not None and np.ptp(times_ns) > 0.95 * period_ns:  # the rise may lie across the ends
+        first_ns = times_ns[pooled.argmax()] - period_ns / 2
+        times_ns = (times_ns - first_ns) % period_ns + first_ns
     order = np.argsort(times_ns, kind="stable")
     times_ns, pooled = times_ns[order], _smooth(pooled[order])
     peak = int(pooled.argmax())

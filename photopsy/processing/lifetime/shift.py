@@ -16,40 +16,25 @@ from photopsy.processing.lifetime.tables import Tables
 
 _MOST_BINS = 4096  # longer records are binned while the shift is sought
 _WITNESSES = 24
+_LEAST_STEPS = 1 / 250  # aliasing in a measured IRF mimics a shift of up to this much of its step
 
 Cost = Callable[[float], float]
 
 
-def _minimise(cost: Cost, start: float, step: float, degrees: int) -> float:
-    """Walk downhill until a minimum is bracketed, then close in by parabolas to a tenth of its error.
+def _minimise(cost: Cost, start_ns: float, step_ns: float, tolerance_ns: float) -> float:
+    """The nearest minimum downhill; 0 if nothing can be fitted at the start."""
+    from scipy.optimize import minimize_scalar
 
-    Returns 0 if nothing can be fitted near `start`.
-    """
-    known = {x: cost(x) for x in (start, start - step, start + step)}
-    for _ in range(30):
-        xs, best = sorted(known), min(known, key=known.__getitem__)
-        i = xs.index(best)
-        if not math.isfinite(known[best]):
-            return 0.0
-        if i in (0, len(xs) - 1):
-            move = 1.6 * (best - xs[1 if i == 0 else -2])
-        else:
-            left, right = best - xs[i - 1], xs[i + 1] - best
-            slope_left, slope_right = (
-                (known[xs[i - 1]] - known[best]) / left,
-                (known[xs[i + 1]] - known[best]) / right,
-            )
-            bend = (slope_left + slope_right) / (left + right)
-            if bend == 0 or max(left, right) < 1e-4 * step:
-                return best
-            move = (slope_left / bend - left) / 2
-            settled = not bend * move**2 > 0.01 * known[best] / degrees or abs(move) < 1e-5 * step
-            if settled and math.isfinite(move) and max(left, right) <= step / 2:
-                return best + move
-            if settled or max(left, right) > 30 * min(left, right):  # a wide or lopsided parabola misleads
-                move = 0.1 * (right if right > left else -left)
-        known[best + move] = cost(best + move)
-    return min(known, key=known.__getitem__)
+    ceiling = 1e6 * cost(start_ns)
+    if not math.isfinite(ceiling):
+        return 0.0
+    origin = 1e4  # Brent's tolerance is relative, so count the steps from far away
+    found = minimize_scalar(
+        lambda steps: min(cost(float(start_ns + (steps - origin) * step_ns)), ceiling),
+        bracket=(origin, origin + 1),
+        options={"xtol": tolerance_ns / step_ns / origin, "maxiter": 40},
+    )
+    return float(start_ns + (found.x - origin) * step_ns) if math.isfinite(found.x) else start_ns
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,12 +92,10 @@ class _Search:
         return functools.cache(cost)
 
 
-def _second_opinion(
-    of_each: Callable[[float], Floats], shift_ns: float, step_ns: float, search: _Search
-) -> float:
+def _second_opinion(of_each: Callable[[float], Floats], shift_ns: float, step_ns: float, bins: int) -> float:
     """The shift that single decays prefer, if it removes a tenth of their misfit: only clean decays can."""
     fitted = np.isfinite(of_each(shift_ns))
-    variance = np.maximum(of_each(shift_ns)[fitted] / search.bins, 1e-300)
+    variance = np.maximum(of_each(shift_ns)[fitted] / bins, 1e-300)
 
     def chi2(shift_ns: float) -> float:
         return float((of_each(shift_ns)[fitted] / variance).sum())
@@ -120,7 +103,7 @@ def _second_opinion(
     left, middle, right = (chi2(shift_ns + move) for move in (-step_ns, 0.0, step_ns))
     if not (left - right) ** 2 / 8 > 0.05 * middle * max(left + right - 2 * middle, 0):
         return shift_ns
-    refined_ns = _minimise(chi2, shift_ns, step_ns, search.bins * len(variance))
+    refined_ns = _minimise(chi2, shift_ns, step_ns, step_ns * 1e-4)
     return refined_ns if chi2(refined_ns) < min(0.9 * middle, middle - 25) else shift_ns
 
 
@@ -150,20 +133,20 @@ def estimate_shift_ns(
             return float(of_one(shift_ns)[0])
 
     # Start with the rising edges lined up.
-    half_ns, peak_ns = rise_ns(model.times_ns, decay)
+    half_ns, peak_ns = rise_ns(model.times_ns, decay, model.period_ns)
     typical = model.curves(np.array([2 * width_ns]), 0.0)[0]
-    lag_ns = half_ns - rise_ns(model.times_ns, typical)[0] if half_ns < peak_ns else 0.0
+    lag_ns = half_ns - rise_ns(model.times_ns, typical, model.period_ns)[0] if half_ns < peak_ns else 0.0
     if model.period_ns is not None:
         lag_ns = math.remainder(lag_ns, model.period_ns)
-    shift_ns = float(_minimise(cost, lag_ns, width_ns / 10, search.bins))
+    shift_ns = _minimise(cost, lag_ns, width_ns / 20, width_ns / 2000)
     if half_ns == peak_ns and not cost(shift_ns) < cost(0.0) * (1 - 25 / search.bins):
         return 0.0
-    if count == 1:
-        return shift_ns
-
-    sample = rows[:: -(-rows.count // 127) | 1][:, used].astype(float)
-    sample = sample[sound(sample, limits.saturation)]
-    if not len(sample):
-        return shift_ns
-    brightest = sample[np.argsort(sample.sum(axis=1))[-_WITNESSES:]]
-    return float(_second_opinion(search.of_each(brightest, components), shift_ns, width_ns / 100, search))
+    if count > 1:
+        sample = rows[:: -(-rows.count // 127) | 1][:, used].astype(float)
+        sample = sample[sound(sample, limits.saturation)]
+        if len(sample):
+            brightest = sample[np.argsort(sample.sum(axis=1))[-_WITNESSES:]]
+            shift_ns = _second_opinion(
+                search.of_each(brightest, components), shift_ns, width_ns / 100, search.bins
+            )
+    return shift_ns if abs(shift_ns) > _LEAST_STEPS * model.response.measured_step_ns else 0.0

@@ -26,7 +26,7 @@ WORK_ROWS = 10  # eight columns, the weights and a curve
 # Thresholds on the fall in chi-square.
 SIGNAL = 25.0  # a decay, against a flat line
 SIGNIFICANT = 12.0  # one more component
-WORTH_TRYING = 1.0
+WORTH_TRYING = 2.0
 LARGEST_RELATIVE_ERROR = 0.5
 
 _MOST_STEPS = 80
@@ -283,6 +283,8 @@ def _descend(
             turn += step[i] * last[i]
         for i in range(n + 1):
             linear[i] = gram[8 * i + y]
+        # Counts are done only when the weights belong to the curve that they lead to.
+        settled = (best if count else to_beat) - misfit < 2 * variance if polish else count > 0
         best = misfit
         if contested:
             # The slopes span nearly all that one more component could add, less surely from a poor start.
@@ -294,8 +296,12 @@ def _descend(
         # The last step is taken unchecked, so it must be short enough for the model to be linear.
         near = length < 0.05 and possible < (0.1 if polish else 0.02) * variance
         near |= length < min(0.02, 0.99 * radius) and gain * length**2 < 0.003 * variance
-        if (near or gain < 0.002 * variance or length < 1e-4) and (count or polish or not noise.gain):
-            outcome = _OK if length < 0.99 * radius or possible < variance else _NOT_CONVERGED
+        halted = gain < 0.002 * variance or length < 1e-4
+        hemmed_in = length > 0.99 * radius and possible > variance
+        if halted and hemmed_in and refusals:  # an intensity is about to turn negative
+            return _NOT_CONVERGED, misfit, to_beat
+        if (near or (halted and not hemmed_in)) and (settled or not noise.gain):
+            outcome = _OK
             for j in range(n):
                 if length < 0.05:
                     log_tau[j] = _moved(space, trial[j] + step[j])
@@ -368,6 +374,14 @@ def _start(each: Each, space: Space, simpler: Pointer, attempt: int, spread: flo
 
 
 @inlined
+def _mean_ns(n: int, log_tau: Pointer, intensity: Pointer) -> float:
+    moment = summed = 0.0
+    for i in range(n):
+        moment, summed = moment + intensity[i] * math.exp(log_tau[i]), summed + intensity[i]
+    return moment / summed
+
+
+@inlined
 def _keep(each: Each, fit: Any, log_tau: Pointer, linear: Pointer, errors: Pointer, misfit: float) -> None:
     n = len(each)
     for i in range(n):
@@ -400,7 +414,8 @@ def advance(
     """
     n, size = len(each), len(space.constant)
     weights, columns = at(work, 0), at(work, 2 * size)
-    simpler, log_tau, linear, gram, errors = scratch(3), scratch(3), scratch(4), scratch(64), scratch(5)
+    simpler, shares = scratch(3), scratch(3)
+    log_tau, linear, gram, errors = scratch(3), scratch(4), scratch(64), scratch(5)
     for t in range(size):
         weights[t] = 1.0
     for index in range(len(fits)):
@@ -409,7 +424,8 @@ def advance(
             continue
         simpler_misfit, largest_fall, linear[0] = fit.misfit, 0.0, fit.offset
         for i in range(n):
-            simpler[i], log_tau[i], linear[1 + i] = fit.log_tau[i], fit.log_tau[i], fit.intensity[i]
+            simpler[i] = log_tau[i] = fit.log_tau[i]
+            shares[i] = linear[1 + i] = fit.intensity[i]
         # What two lifetimes add to one grows as the fourth power of their distance.
         unexplained = max(fit.misfit - fit.outside, 0.0) / fit.signal
         spread, hopeless = min(max(2.8 * math.sqrt(math.sqrt(unexplained)), 0.1), 0.8), 0
@@ -442,8 +458,9 @@ def advance(
             elif outcome == _OK:
                 sharp = errors[0] < 0.2 and errors[1] < LARGEST_RELATIVE_ERROR
                 better = (significant or sharp) and fall > max(largest_fall - variance, 1e-9 * fit.signal)
-            else:  # the simpler fit would be wrong, unless it is off by no more than an IRF's interpolation
-                better = significant and fall > max(largest_fall, 1e-5 * fit.signal)
+            else:  # say so, unless the simpler fit gives the same mean or is off by a mere interpolation
+                change = _mean_ns(n, log_tau, at(linear, 1)) / _mean_ns(n - 1, simpler, shares) - 1
+                better = significant and fall > max(largest_fall, 1e-5 * fit.signal) and abs(change) > 0.03
             if better:
                 _keep(each, fit, log_tau, linear, errors, misfit)
                 largest_fall = fall

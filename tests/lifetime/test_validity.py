@@ -1,0 +1,125 @@
+from dataclasses import fields
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from benchmarks.validate_lifetimes import DIGITIZER
+from photopsy.data.errors import InputError
+from photopsy.processing import fit_decays
+from photopsy.processing.lifetime import Reason
+
+pytestmark = pytest.mark.filterwarnings("error")
+both_noises = pytest.mark.parametrize("noise", ["gaussian", "poisson"])
+GOOD = DIGITIZER.curve([0.8, 4.0], [600, 400]) + 2
+
+
+def numbers(fit):
+    values = (getattr(fit, field.name) for field in fields(fit))
+    return [value for value in values if getattr(value, "dtype", None) == np.float32]
+
+
+@both_noises
+@pytest.mark.parametrize("copies", [1, 8])
+def test_each_bad_decay_is_nan_with_its_reason_and_does_not_spread(noise, copies):
+    peak = np.arange(149) == 14
+    cases = [
+        (Reason.OK, GOOD),
+        (Reason.EMPTY, 0 * GOOD),
+        (Reason.NOT_FINITE, np.where(peak, np.nan, GOOD)),
+        (Reason.NOT_FINITE, np.where(peak, -np.inf, GOOD)),
+        (Reason.SATURATED, np.minimum(10 * GOOD, 4095)),
+        (Reason.TOO_DIM, 0 * GOOD + 7),
+        (Reason.TOO_DIM, 1000 - GOOD),
+        (Reason.ON_BOUND, DIGITIZER.curve([0.01], [2e5])),
+        (Reason.ON_BOUND, DIGITIZER.curve([5000.0], [1000])),
+    ] * copies
+    fit = DIGITIZER.fit([decay for _, decay in cases], noise=noise, shift_ns=0, saturation=4095)
+    assert list(fit.reason) == [reason for reason, _ in cases]
+    assert fit.tau_ns[0] == pytest.approx([0.8, 4], rel=0.005)
+    assert all(np.isnan(values[~fit.valid]).all() for values in numbers(fit)) and len(numbers(fit)) == 12
+    assert np.isnan(fit.curve(1)).all() and not fit.resolved[~fit.valid].any()
+    assert fit.reason_counts()["too dim to tell from noise"] == 2 * copies
+
+
+def test_a_full_integer_is_saturated_and_a_masked_sample_is_missing():
+    assert DIGITIZER.fit(np.minimum(GOOD, 255).astype(np.uint8), noise="poisson").reason == Reason.SATURATED
+    assert DIGITIZER.fit(np.ma.masked_greater(GOOD, 300), noise="poisson").reason == Reason.NOT_FINITE
+
+
+@pytest.mark.parametrize("tail", [False, True])
+@pytest.mark.parametrize("level", [None, 0.01, 1, 50])
+def test_noise_is_not_shown_as_lifetimes(level, tail):
+    rng, size = np.random.default_rng(0), (20_000, 149)
+    decays, noise = (
+        (rng.normal(size=size), "gaussian") if level is None else (rng.poisson(level, size), "poisson")
+    )
+    fit = DIGITIZER.fit(decays, noise=noise, **({"irf": None} if tail else {}))
+    assert fit.valid.sum() <= 1 and fit.shift_ns == 0
+
+
+@pytest.mark.parametrize("scale", [1e-12, 1e12])
+def test_least_squares_does_not_depend_on_the_unit(scale):
+    decays = np.random.default_rng(1).normal(GOOD, 3, (50, 149))
+    plain, scaled = (DIGITIZER.fit(decays * factor, noise="gaussian") for factor in (1, scale))
+    np.testing.assert_allclose(scaled.tau_ns, plain.tau_ns, rtol=1e-3)
+
+
+@both_noises
+@given(
+    decays=arrays(float, st.tuples(st.integers(1, 3), st.just(149)), elements=st.floats(0, 1e9)),
+    components=st.integers(1, 3),
+    tail=st.booleans(),
+)
+def test_any_numbers_give_a_whole_answer_or_a_reason(noise, decays, components, tail):
+    fit = DIGITIZER.fit(decays, noise=noise, components=components, **({"irf": None} if tail else {}))
+    for values in numbers(fit):
+        assert np.isfinite(values[fit.valid]).all() and np.isnan(values[~fit.valid]).all()
+    assert (np.diff(fit.tau_ns[fit.valid]) >= 0).all() and (fit.amplitude[fit.valid] > 0).all()
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"dt_ns": None}, "dt_ns"),
+        ({"times_ns": np.arange(149)}, "either"),
+        ({"dt_ns": 0}, "dt_ns must be a positive"),
+        ({"dt_ns": None, "times_ns": np.arange(100)}, "100 values"),
+        ({"dt_ns": None, "times_ns": np.zeros(149)}, "1 different"),
+        ({"noise": "shot"}, "noise must be"),
+        ({"components": 4}, "1, 2 or 3"),
+        ({"period_ns": -1}, "period_ns"),
+        ({"period_ns": 12.5e-9}, "unit"),
+        ({"irf": np.ones(64)}, "irf_times_ns"),
+        ({"irf": np.zeros(149)}, "empty"),
+        ({"irf": -GOOD}, "downwards"),
+        ({"irf": np.full(149, np.nan)}, "NaN"),
+        ({"irf": np.ones((3, 149))}, "one row"),
+        ({"irf_times_ns": np.arange(149) * 0.4 + 500}, "does not reach"),
+        ({"irf": None, "shift_ns": 0.1}, "none was given"),
+        ({"window_ns": (30, 10)}, "window"),
+        ({"window_ns": 5}, "start, stop"),
+        ({"use": np.arange(149)}, "true or false"),
+        ({"sensitivity": np.zeros(149)}, "positive"),
+        ({"gain": 0}, "gain"),
+        ({"gain": 2, "noise": "gaussian"}, "poisson"),
+        ({"offset": np.nan}, "offset"),
+        ({"decays": GOOD - 50}, "not counts"),
+        ({"decays": GOOD + 0j}, "real numbers"),
+        ({"decays": np.zeros(2**18 + 1)}, "limit"),
+    ],
+)
+def test_bad_arguments_name_their_cause(options, cause):
+    options = {"decays": GOOD, "noise": "poisson"} | options
+    with pytest.raises(InputError, match=cause):
+        DIGITIZER.fit(**options)
+
+
+@pytest.mark.parametrize("missing", ["noise", "period_ns"])
+def test_noise_and_period_have_no_default(missing):
+    options = {"noise": "poisson", "period_ns": None}
+    del options[missing]
+    with pytest.raises(TypeError, match=missing):
+        fit_decays(GOOD, dt_ns=0.4, **options)
