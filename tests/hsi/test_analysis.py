@@ -30,6 +30,12 @@ def test_reflectance_is_the_phantoms(lesion, analyse):
     assert np.sqrt(np.mean((cube * camera.TILE - truth) ** 2)) < 0.008
 
 
+def test_the_skin_model_follows_a_dark_lesion_as_well_as_the_skin(lesion, analyse):
+    curves = analyse(lesion(1, "melanoma")).curves
+    for region in ("lesion", "skin"):
+        assert np.sqrt(np.mean((curves[f"{region}_model"] - curves[f"{region}_reflectance"]) ** 2)) < 0.015
+
+
 def test_spectral_phasors_are_the_first_fourier_term(lesion, analyse):
     maps = analyse(lesion()).maps
     terms = np.fft.fft(maps["reflectance"].array, axis=0)

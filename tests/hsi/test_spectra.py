@@ -42,7 +42,7 @@ def test_the_skin_model_fits_real_forearms(real_data):
     table = pd.read_csv(real_data / "hsi/skin_spectra/nist_forearm.csv", index_col=0).loc[450:950]
     fit = hsi.fit_skin(table.to_numpy().T, table.index)
     errors = np.sqrt(np.mean((fit.spectrum() - table.to_numpy().T) ** 2, axis=1))
-    assert fit.parameters.shape == (201, 5)
+    assert fit.parameters.shape == (201, 6)
     assert np.median(errors) < 0.012
     assert errors.max() < 0.02
 

@@ -1,10 +1,10 @@
-"""Melanin, blood and oxygen indices, from a model of skin with five free parameters.
+"""Melanin, blood and oxygen indices, from a model of skin with six free parameters.
 
     −ln R = melanin · (λ / 500 nm)^−3.33 + 4.5 · √(μa / μs′)
 
 The first term is a pigmented epidermis. The second is the diffuse reflectance of a thick dermis, whose
-absorption μa is a sum of oxygenated blood, deoxygenated blood, water and bloodless tissue, and whose
-scattering μs′ is held at a typical spectrum. So the four amounts are relative to the true scattering.
+absorption μa is a sum of oxygenated blood, deoxygenated blood, water, bloodless tissue and melanin, and whose
+scattering μs′ is held at a typical spectrum. So the five amounts are relative to the true scattering.
 
 Over the whole range, deoxygenated blood stands in for any slope that the model lacks, and under much melanin
 it takes over. So blood and oxygen come from haemoglobin's own bands, 520 to 600 nm, on a straight baseline.
@@ -24,15 +24,16 @@ from photopsy.processing.threads import in_parallel, kernel
 
 MIN_BANDS = 12
 BLOOD_NM = (530, 620)  # the fit needs bands on both sides of haemoglobin's edge
-_TERMS = 5
-_START = (0.3, 1.0, 0.7, 1.0, 1.0)
-_LOWEST = (0.0, 0.0, 0.0, 0.0, 0.02)
+_TERMS = 6
+_START = (0.3, 1.0, 0.7, 1.0, 1.0, 0.5)
+_LOWEST = (0.0, 0.0, 0.0, 0.0, 0.02, 0.0)
 _MAX_STEPS = 25
 _DARKEST = 1e-3
 _VESSEL_CM = 0.005
 _HAEMOGLOBIN_NM = (520, 600)
 _MIN_HAEMOGLOBIN_BANDS = 7
 _WORST_OXYGEN_ERROR = 0.25
+_LEAST_BLOOD = 0.06  # below this index, the bend of the baseline passes for deoxygenated blood
 _HIDES_BLOOD = 0.05  # below this reflectance in haemoglobin's bands, much of the light comes from the surface
 
 
@@ -43,7 +44,7 @@ class SkinFit:
     melanin_index: np.ndarray  # −ln R at 700 nm, without blood and water
     blood_index: np.ndarray  # what haemoglobin adds to −ln R at 570 nm
     oxygen_index: np.ndarray  # the oxygenated share of that blood, 0 to 1
-    parameters: np.ndarray  # (..., 5): melanin, oxygenated blood, deoxygenated blood, water, tissue
+    parameters: np.ndarray  # (..., 6): the epidermis's melanin, then the five amounts
     wavelength_nm: np.ndarray  # of the bands that were fitted
 
     def spectrum(self) -> np.ndarray:
@@ -83,8 +84,8 @@ def fit_skin(reflectance: ArrayLike, wavelength_nm: ArrayLike, *, smooth: bool =
     values[np.isinf(values)] = np.nan
     blood, oxygen = _haemoglobin(_smoothed(values) if smooth else values, bands_nm[own])
     parameters = parameters.reshape(*spectra.shape[:-1], _TERMS)
-    # In dark lesions the fit trades melanin against bloodless tissue, so the index takes the two together.
-    bloodless = _model(parameters * np.array([1, 0, 0, 0, 1], np.float32), np.array([700.0]))[..., 0]
+    # In dark lesions the fit trades melanin against bloodless tissue, so the index takes them together.
+    bloodless = _model(parameters * np.array([1, 0, 0, 0, 1, 1], np.float32), np.array([700.0]))[..., 0]
     return SkinFit(-np.log(bloodless), blood, oxygen, parameters, bands_nm)
 
 
@@ -112,7 +113,7 @@ def _haemoglobin(values: np.ndarray, nm: np.ndarray) -> np.ndarray:
     # The error at its worst, not at the estimate: that would keep the low estimates and mask the high ones.
     determined = noise * np.linalg.norm(solver[:, :2], axis=0).max() < _WORST_OXYGEN_ERROR * blood
     seen = values.mean(axis=-1) > _HIDES_BLOOD
-    return np.where([seen, seen & determined], [blood, oxygen], np.nan)
+    return np.where([seen, seen & determined & (blood > _LEAST_BLOOD)], [blood, oxygen], np.nan)
 
 
 def _model(parameters: np.ndarray, wavelength_nm: np.ndarray) -> np.ndarray:
@@ -131,9 +132,11 @@ def _basis(bands_nm: tuple[float, ...]) -> np.ndarray:
     nm = np.array(bands_nm)
     # Blood lies in vessels, whose cores see little of the light that it absorbs most.
     blood = [-np.expm1(-whole * _VESSEL_CM) / _VESSEL_CM / 100 for whole in coefficients.blood_per_cm(nm)]
-    absorbers = np.array([*blood, 0.65 * coefficients.water_per_cm(nm), coefficients.baseline_per_cm(nm)])
     scattering_per_cm = 46 * (nm / 500) ** -1.42
     melanin = coefficients.melanosome_per_cm(nm) / coefficients.melanosome_per_cm(np.array(500.0))
+    absorbers = np.array(
+        [*blood, 0.65 * coefficients.water_per_cm(nm), coefficients.baseline_per_cm(nm), melanin]
+    )
     return np.vstack([melanin, 4.5**2 * absorbers / scattering_per_cm]).astype(np.float32)
 
 
@@ -182,11 +185,11 @@ def _normal_equations(
 ) -> None:
     """The products of the Jacobian's rows and, as a last row, the residuals."""
     melanin, oxy, deoxy = np.float32(p[0]), np.float32(p[1]), np.float32(p[2])
-    water, tissue = np.float32(p[3]), np.float32(p[4])
+    water, tissue, deep = np.float32(p[3]), np.float32(p[4]), np.float32(p[5])
     slope, residual = rows[_TERMS - 1], rows[_TERMS]
     for band in range(weight.size):
         dermis = oxy * basis[1, band] + deoxy * basis[2, band] + water * basis[3, band]
-        dermis = np.sqrt(dermis + tissue * basis[4, band])
+        dermis = np.sqrt(dermis + tissue * basis[4, band] + deep * basis[5, band])
         slope[band] = np.float32(0.5) * weight[band] / dermis
         residual[band] = weight[band] * (target[band] - melanin * basis[0, band] - dermis)
     for term in range(_TERMS):

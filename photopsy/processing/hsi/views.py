@@ -139,9 +139,9 @@ def _box(shape: tuple[int, ...], first: np.ndarray, last: np.ndarray) -> np.ndar
 def _indices(result: Result, outline: np.ndarray | None) -> Iterator[View]:
     for name, (title, limits, colours) in _INDICES.items():
         if name in result.maps:
-            yield _image(
-                result, title, _values(result, name), limits=limits, colours=colours, outline=outline
-            )
+            values = _values(result, name)
+            title += " (black: not measurable)" if np.isnan(values).any() else ""
+            yield _image(result, title, values, limits=limits, colours=colours, outline=outline)
     if "cielab" in result.maps:
         lab = _values(result, "cielab")
         for channel, (title, limits, colours) in enumerate(_LAB):
