@@ -39,7 +39,7 @@ LESIONS = {
     "nodular basal cell carcinoma":     (0.35, 0.65, 0.05, -0.50, 0.25, -0.10, 0.12),
     "melanoma":                         (0.60, 0.35, -0.10, -0.50, 0.35, 0.06, 0.15),
 }  # fmt: skip
-_LESION_SCATTER = np.array([0.10, 0.14, 0.16, 0.20, 0.16, 0.03, 0.025])
+_LESION_SCATTER = np.array([0.12, 0.16, 0.19, 0.30, 0.22, 0.04, 0.035])
 PREVALENCE = np.array([10, 31, 6, 5, 8]) / 60  # as in the paper's Table 3
 _OVERSAMPLING = 2
 
