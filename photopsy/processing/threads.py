@@ -17,7 +17,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Everything but the assumption that no value is NaN or infinite, which would defeat validity checks.
 FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
 _ARITHMETIC: dict[str, Any] = {"fastmath": FAST_MATH, "error_model": "numpy"}
-WORKERS: int = numba.config.NUMBA_NUM_THREADS
+WORKERS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 
 
 def _new_pool() -> ThreadPoolExecutor:

@@ -166,10 +166,13 @@ def _report(fits: Any, noise: Noise, offset: float, first: int, answers: Answers
             resolved &= error < LARGEST_RELATIVE_ERROR
             if i:
                 resolved &= fit.log_tau[i] - fit.log_tau[i - 1] > 1.5 * (error + fit.relative_error[i - 1])
-        for i in range(wanted):  # the longest component found fills the places left
+        for i in range(wanted):  # the longest component found fills the places left, with errors of 100 %
             j = min(i, n - 1)
             share = fit.intensity[j] / (wanted - j if j == n - 1 else 1)
-            parts[0, row, i], parts[1, row, i] = tau[j], tau[j] * fit.relative_error[j]
+            parts[0, row, i], parts[1, row, i] = (
+                tau[j],
+                tau[j] * (fit.relative_error[j] if n == wanted else 1.0),
+            )
             parts[2, row, i], parts[3, row, i] = share / tau[j], share / tau[j] / amplitude
             parts[4, row, i] = share / intensity
         for kind in range(2):

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -47,7 +47,7 @@ def _times_ns(samples: int, dt_ns: float | None, times_ns: ArrayLike | None) -> 
     if times_ns is not None and dt_ns is None:
         return _series("times_ns", times_ns, samples)
     if dt_ns is not None and times_ns is None:
-        return np.arange(samples) * _number("dt_ns", dt_ns, above=0)
+        return np.arange(samples, dtype=float) * _number("dt_ns", dt_ns, above=0)
     raise InputError("Give either dt_ns, the time step, or times_ns, the time of each sample.")
 
 
@@ -90,6 +90,22 @@ def _tables(model: Model, shift_ns: float, free_offset: bool) -> Tables:
     return _cached_tables(*samples, model.period_ns, model.response, shift_ns, free_offset)
 
 
+def _window_ns(window_ns: Any) -> list[float | None]:
+    if window_ns is not None and np.shape(window_ns) != (2,):
+        raise InputError(f"window_ns must be (start, stop), not {window_ns!r}.")
+    ends = (None, None) if window_ns is None else window_ns
+    return [None if end is None else _number("An end of window_ns", end) for end in ends]
+
+
+def _within(
+    times_ns: Floats, used: NDArray[np.bool_], start_ns: float | None, stop_ns: float | None
+) -> NDArray[np.bool_]:
+    """The `used` samples from start to stop, counting those that miss an end by a rounding error."""
+    slack_ns = typical_step_ns(times_ns[used]) * 1e-3
+    first_ns, last_ns = -math.inf if start_ns is None else start_ns, math.inf if stop_ns is None else stop_ns
+    return used & (times_ns >= first_ns - slack_ns) & (times_ns <= last_ns + slack_ns)
+
+
 def _require_samples(times_ns: Floats, used: NDArray[np.bool_], components: int) -> None:
     found, needed = len(np.unique(times_ns[used])), 2 * components + 2
     if found < needed:
@@ -107,7 +123,7 @@ def fit_decays(
     irf: ArrayLike | None = None,
     irf_times_ns: ArrayLike | None = None,
     components: int = 2,
-    noise: Literal["poisson", "gaussian"] | str,
+    noise: str,
     period_ns: float | None,
     shift_ns: float | None = None,
     offset: float | None = None,
@@ -157,9 +173,9 @@ def fit_decays(
         If an argument is missing, impossible or at odds with another. A poor decay raises nothing: it is
         NaN in the result, with a reason.
     """
-    decays = (
-        decays.astype(float).filled(np.nan) if isinstance(decays, np.ma.MaskedArray) else np.asarray(decays)
-    )
+    if isinstance(decays, np.ma.MaskedArray):
+        decays = np.ma.filled(decays.astype(float), np.nan)
+    decays = np.asarray(decays)
     if decays.ndim == 0 or decays.dtype.kind not in "iuf":
         raise InputError(
             f"decays must be real numbers along time, not {decays.dtype} of shape {decays.shape}."
@@ -182,9 +198,7 @@ def fit_decays(
     if (scale[used] <= 0).any():
         raise InputError("sensitivity must be positive at every sample that is used.")
     period_ns = None if period_ns is None else _number("period_ns", period_ns, above=0)
-    if np.shape(window_ns) != (2,) and window_ns is not None:
-        raise InputError(f"window_ns must be (start, stop), not {window_ns!r}.")
-    start_ns, stop_ns = (None, None) if window_ns is None else window_ns
+    start_ns, stop_ns = _window_ns(window_ns)
     _require_samples(times, used, components)
     response = _response(irf, irf_times_ns, times, period_ns)
 
@@ -195,37 +209,35 @@ def fit_decays(
     lowest = -gain / 2 if counts and not read_noise else -1e300
     limits = Limits(lowest, saturation - abs(saturation) * 1e-7, fixed_offset)  # 1e-7: a float32's rounding
 
-    slack_ns = typical_step_ns(times[used]) * 1e-3
-    if start_ns is not None:
-        used &= times >= _number("The start of window_ns", start_ns) - slack_ns
-    if stop_ns is not None:
-        used &= times <= _number("The end of window_ns", stop_ns) + slack_ns
-    _require_samples(times, used, components)
     rows = Rows(decays)
+    used = _within(times, used, start_ns, stop_ns)
+    _require_samples(times, used, components)
     pooled = functools.cache(functools.partial(pool, rows, used.copy(), limits.saturation))
     order = np.flatnonzero(used)[np.argsort(times[used], kind="stable")]
-    probes = rows[:: rows.count // 61 | 1]
+    probes = rows[:: rows.count // 61 | 1]  # a few decays show whether an end can be blank at all
     for given, inwards in ((start_ns, order), (stop_ns, order[::-1])):
         if given is None and not probes[:, inwards[0]].any():
             used[inwards[: blank_run(pooled()[0][inwards], gain if counts else 0.0)]] = False
     if stop_ns is None and period_ns is not None:
-        used &= times < times[used].min() + period_ns - slack_ns
+        used &= ~_within(times, used, times[used].min() + period_ns, None)
     if start_ns is None and response is None:
         _require_samples(times, used, components)
-        used &= times >= tail_start_ns(times[used], pooled()[0][used]) - slack_ns
+        used = _within(times, used, tail_start_ns(times[used], pooled()[0][used]), None)
     _require_samples(times, used, components)
+    shift_ns = None if shift_ns is None else _number("shift_ns", shift_ns)
+    if response and period_ns is None and (peak_ns := response.peak_ns + (shift_ns or 0)) > times[used].max():
+        raise InputError(
+            f"The fit ends at {times[used].max():g} ns and does not reach the IRF's peak at {peak_ns:g} ns. "
+            "Check irf_times_ns, shift_ns and window_ns."
+        )
 
     model = Model(times[used], scale[used], period_ns, response)
     variance = Noise(
         gain if counts else 0.0, read_noise**2 + gain * fixed_offset, float(used.sum()), offset is None
     )
-    if shift_ns is None and response is not None:
-        shift_ns = estimate_shift_ns(rows, used, pooled(), model, variance, limits, components)
-    shift_ns = 0.0 if shift_ns is None else _number("shift_ns", shift_ns)
-    if response is not None and period_ns is None and response.peak_ns + shift_ns > model.times_ns.max():
-        raise InputError(
-            f"The fit ends at {model.times_ns.max():g} ns and does not reach the IRF's peak at "
-            f"{response.peak_ns + shift_ns:g} ns. Check irf_times_ns, shift_ns and window_ns."
+    if shift_ns is None:
+        shift_ns = (
+            estimate_shift_ns(rows, used, pooled(), model, variance, limits, components) if response else 0.0
         )
     answers = fit_rows(rows, used, _tables(model, shift_ns, offset is None), variance, limits, components)
 

@@ -69,13 +69,18 @@ _define(operator.truediv, lambda builder, a, b: builder.fdiv(a, b, flags=_FLAGS)
 _define(larger, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 
 
+def _compiled(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """An operation for compiled code, which calls it without the first argument."""
+    return intrinsic(prefer_literal=True)(definition)
+
+
 def _address(context: Any, builder: Any, kind: Any, memory: Any, index: Any) -> Any:
     if isinstance(kind, types.Array):
         memory = context.make_array(kind)(context, builder, memory).data
     return builder.gep(memory, [index], inbounds=True)
 
 
-@intrinsic
+@_compiled
 def at(typing: Any, memory: Any, index: Any) -> Any:
     """A pointer to flat position `index` of a contiguous float64 array, or past another pointer."""
 
@@ -85,7 +90,7 @@ def at(typing: Any, memory: Any, index: Any) -> Any:
     return types.CPointer(types.float64)(memory, types.intp), generate
 
 
-@intrinsic
+@_compiled
 def load(typing: Any, memory: Any, index: Any) -> Any:
     """The pack that starts at flat position `index`."""
 
@@ -96,7 +101,7 @@ def load(typing: Any, memory: Any, index: Any) -> Any:
     return _PACK(memory, types.intp), generate
 
 
-@intrinsic
+@_compiled
 def store(typing: Any, memory: Any, index: Any, pack: Any) -> Any:
     """Write a pack from flat position `index` on."""
 
@@ -107,13 +112,13 @@ def store(typing: Any, memory: Any, index: Any, pack: Any) -> Any:
     return types.none(memory, types.intp, _PACK), generate
 
 
-@intrinsic
+@_compiled
 def zeros(typing: Any) -> Any:
     """A pack of zeros."""
     return _PACK(), lambda *_: _VECTOR([0.0] * WIDTH)
 
 
-@intrinsic
+@_compiled
 def total(typing: Any, pack: Any) -> Any:
     """The sum of a pack's values."""
 
@@ -127,7 +132,7 @@ def total(typing: Any, pack: Any) -> Any:
     return types.float64(_PACK), generate
 
 
-@intrinsic(prefer_literal=True)
+@_compiled
 def scratch(typing: Any, count: Any) -> Any:
     """A pointer to `count` (a constant) floats on the stack, which the compiler can keep in registers."""
 

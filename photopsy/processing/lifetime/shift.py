@@ -41,7 +41,7 @@ def _minimise(cost: Cost, start_ns: float, step_ns: float, tolerance_ns: float) 
 class _Search:
     """Misfits as functions of the shift. `summed` is the number of decays in each row."""
 
-    tables: Callable[[float], Tables]
+    model: Model
     bins: int
     binning: int
     noise: Noise
@@ -59,7 +59,13 @@ class _Search:
     def of_each(self, decays: Floats, components: int) -> Callable[[float], Floats]:
         decays, noise, offset = self._binned(decays, 1)
         return functools.cache(
-            lambda shift_ns: best_misfits(decays, self.tables(shift_ns), noise, offset, components)
+            lambda shift_ns: best_misfits(
+                decays,
+                Tables(self.model, shift_ns, noise.free_offset, self.binning),
+                noise,
+                offset,
+                components,
+            )
         )
 
     def of_mixture(self, decay: Floats, summed: int, shortest_ns: float) -> Cost:
@@ -76,12 +82,15 @@ class _Search:
         weights = variance**-0.5
         flat = weights / np.linalg.norm(weights) * noise.free_offset
 
-        def cost(shift_ns: float) -> float:
-            space = self.tables(shift_ns).full
-            first = min(
-                max(int((math.log(shortest_ns) - space.lowest) / LOG_STEP) + 1, 0), len(space.spline) - 2
+        lowest_ns, highest_ns = self.model.lifetime_range_ns()
+        tau_ns = np.exp(
+            np.arange(
+                math.log(highest_ns), math.log(max(lowest_ns, min(shortest_ns, highest_ns / 9))), -LOG_STEP
             )
-            rows = np.vstack([space.spline[first:, : self.bins], decay]) * weights
+        )
+
+        def cost(shift_ns: float) -> float:
+            rows = np.vstack([self.model.curves(tau_ns, shift_ns, self.binning), decay]) * weights
             rows -= np.einsum("kt,t->k", rows, flat)[:, None] * flat
             try:
                 misfit = nnls(rows[:-1].T, rows[-1], maxiter=20 * len(rows))[1] ** 2
@@ -93,7 +102,7 @@ class _Search:
 
 
 def _second_opinion(of_each: Callable[[float], Floats], shift_ns: float, step_ns: float, bins: int) -> float:
-    """The shift that single decays prefer, if it removes a tenth of their misfit: only clean decays can."""
+    """The shift of single decays, if they are so clean as to fix it within a tenth of `step_ns`."""
     fitted = np.isfinite(of_each(shift_ns))
     variance = np.maximum(of_each(shift_ns)[fitted] / bins, 1e-300)
 
@@ -101,10 +110,9 @@ def _second_opinion(of_each: Callable[[float], Floats], shift_ns: float, step_ns
         return float((of_each(shift_ns)[fitted] / variance).sum())
 
     left, middle, right = (chi2(shift_ns + move) for move in (-step_ns, 0.0, step_ns))
-    if not (left - right) ** 2 / 8 > 0.05 * middle * max(left + right - 2 * middle, 0):
+    if not 200 < left + right - 2 * middle < math.inf:
         return shift_ns
-    refined_ns = _minimise(chi2, shift_ns, step_ns, step_ns * 1e-4)
-    return refined_ns if chi2(refined_ns) < min(0.9 * middle, middle - 25) else shift_ns
+    return _minimise(chi2, shift_ns, step_ns, step_ns * 1e-3)
 
 
 def estimate_shift_ns(
@@ -122,8 +130,7 @@ def estimate_shift_ns(
     if not count or not np.ptp(decay):
         return 0.0
     binning = -(-len(decay) // _MOST_BINS) if np.all(np.diff(model.times_ns) > 0) else 1
-    tables = functools.lru_cache(4)(lambda shift_ns: Tables(model, shift_ns, noise.free_offset, binning))
-    search = _Search(tables, len(decay) // binning, binning, noise, limits.offset)
+    search = _Search(model, len(decay) // binning, binning, noise, limits.offset)
     if count > 1:
         cost = search.of_mixture(decay, count, width_ns / 6)
     else:

@@ -4,6 +4,7 @@ The model's columns are the constant, each component's curve, each curve's slope
 the data. Sweeping their weighted Gram matrix gives in turn the intensities, the misfit, the next step and
 the covariance. Counts are reweighted by the model after each step, which converges on the Poisson maximum.
 
+`gram` has rows of 8, so entry (i, j) is `gram[8 * i + j]`, and only i <= j is kept.
 `each` is a tuple with one item a component. Its length is part of its type, so the small loops unroll.
 """
 
@@ -67,7 +68,7 @@ class Space(NamedTuple):
         place = (log_tau - self.lowest) / LOG_STEP
         row = place.astype(int)
         weights = _spline_weights((place - row)[..., None])
-        return sum(weight * self.spline[row + k] for k, weight in enumerate(weights))
+        return np.sum([weight * self.spline[row + k] for k, weight in enumerate(weights)], axis=0)
 
 
 class Noise(NamedTuple):
@@ -212,7 +213,7 @@ def _propose(
 
 
 @inlined
-def _moved(space: Space, log_tau: float) -> float:
+def _bounded(space: Space, log_tau: float) -> float:
     return min(log_tau, space.highest) if log_tau > space.lowest else space.lowest  # never NaN
 
 
@@ -221,6 +222,25 @@ def _variance(each: Each, noise: Noise, misfit: float) -> float:
     """What one unit of chi-square is worth: a poor fit of counts is no surer than its residuals."""
     variance = misfit / (noise.samples - 2 * len(each) - noise.free_offset)
     return max(variance, 1.0 if noise.gain else 0.0)
+
+
+@inlined
+def _finish(
+    each: Each, space: Space, gram: Pointer, step: Pointer, short: bool, log_tau: Pointer, linear: Pointer
+) -> int:
+    """Take the last step, if it is `short`, moving the intensities along with it. Returns the outcome."""
+    n, outcome = len(each), _OK
+    for j in range(n):
+        moved = _bounded(space, log_tau[j] + step[j]) - log_tau[j] if short else 0.0
+        log_tau[j] = _bounded(space, log_tau[j] + moved)
+        for i in range(n + 1):
+            linear[i] -= gram[8 * i + 1 + n + j] * gram[8 * (1 + j) + 2 * n + 1] * moved
+    for j in range(n):
+        if not space.lowest + 1e-3 < log_tau[j] < space.highest - 1e-3:
+            outcome = _ON_BOUND
+        elif not linear[1 + j] > 0:
+            outcome = _NOT_CONVERGED
+    return outcome
 
 
 @inlined
@@ -238,7 +258,11 @@ def _descend(
     gram: Pointer,
     work: Floats,
 ) -> tuple[int, float, float]:
-    """Improve `log_tau` and `linear`. Returns the outcome, the misfit, and that of the `rival` curve."""
+    """Improve `log_tau` and `linear` (the offset, then the intensities) within a trust region.
+
+    A contested fit must beat a simpler one, whose curve is `rival` and whose misfit is `to_beat`.
+    Returns the outcome, the misfit, and `to_beat` under the same weights.
+    """
     n, size = len(each), len(space.constant)
     y = 2 * n + 1
     weights, curve, columns = at(work, 0), at(work, size), at(work, 2 * size)
@@ -301,15 +325,7 @@ def _descend(
         if halted and hemmed_in and refusals:  # an intensity is about to turn negative
             return _NOT_CONVERGED, misfit, to_beat
         if (near or (halted and not hemmed_in)) and (settled or not noise.gain):
-            outcome = _OK
-            for j in range(n):
-                if length < 0.05:
-                    log_tau[j] = _moved(space, trial[j] + step[j])
-                    moved = gram[8 * (1 + j) + y] * (log_tau[j] - trial[j])
-                    for i in range(n + 1):
-                        linear[i] -= gram[8 * i + 1 + n + j] * moved
-                if not space.lowest + 1e-3 < log_tau[j] < space.highest - 1e-3:
-                    outcome = _ON_BOUND
+            outcome = _finish(each, space, gram, step, length < 0.05, log_tau, linear)
             return outcome, max(misfit - gain, rounding), to_beat
 
         share = 1.0
@@ -318,7 +334,7 @@ def _descend(
             radius = length = share * length
         for i in range(n):
             last[i] = step[i]
-            trial[i] = _moved(space, log_tau[i] + share * step[i])
+            trial[i] = _bounded(space, log_tau[i] + share * step[i])
         if noise.gain:
             _combine(each, size, columns, linear, curve)
             _weigh(space, noise, curve, 1 / noise.samples, weights)
@@ -335,7 +351,7 @@ def _errors(
     """Relative errors from the inverse information matrix: of the two means, then of each lifetime."""
     n = len(each)
     for k in range(n):
-        _sweep(each, gram, 1 + n + k, k >= 0)
+        _sweep(each, gram, 1 + n + k, True)
     tau, by_intensity, by_amplitude = scratch(3), scratch(6), scratch(6)
     intensity = moment = amplitude = 0.0
     for i in range(n):
@@ -370,7 +386,9 @@ def _start(each: Each, space: Space, simpler: Pointer, attempt: int, spread: flo
             value = (below + above) / 2 + 1.8 * ((i == n - 1) - (i == 0))
         else:
             value = above if i < gap else below
-        log_tau[i] = min(max(value, space.lowest + 0.2 * i), space.highest - 0.2 * (n - 1 - i))
+        log_tau[i] = min(
+            max(_bounded(space, value), space.lowest + 0.2 * i), space.highest - 0.2 * (n - 1 - i)
+        )
 
 
 @inlined
@@ -388,13 +406,29 @@ def _keep(each: Each, fit: Any, log_tau: Pointer, linear: Pointer, errors: Point
         rank = 0
         for j in range(n):
             rank += log_tau[j] < log_tau[i] or (log_tau[j] == log_tau[i] and j < i)
-        fit.log_tau[rank], fit.intensity[rank], fit.relative_error[rank] = (
-            log_tau[i],
-            linear[1 + i],
-            errors[2 + i],
-        )
+        fit.log_tau[rank], fit.intensity[rank] = log_tau[i], linear[1 + i]
+        fit.relative_error[rank] = errors[2 + i]
     fit.mean_error[0], fit.mean_error[1] = errors[0], errors[1]
     fit.offset, fit.misfit, fit.components = linear[0], misfit, n
+
+
+@inlined
+def _allow_for_hidden(
+    each: Each, space: Space, noise: Noise, data: Pointer, fit: Any, curve: Pointer, work: Floats
+) -> None:
+    """A component that noise hides would still move the means: find their errors with one lifetime split."""
+    n, size = len(each), len(space.constant)
+    weights, columns = at(work, 0), at(work, 2 * size)
+    simpler, log_tau, linear, gram, errors = scratch(3), scratch(3), scratch(4), scratch(64), scratch(5)
+    for i in range(n):
+        simpler[i], linear[1 + i] = fit.log_tau[i], fit.intensity[min(i, n - 2)] / (1 if i < n - 2 else 2)
+    _start(each, space, simpler, 0, 0.3, log_tau)
+    _tabulate(each, space, data, log_tau, columns)
+    if noise.gain:
+        _weigh(space, noise, curve, 1 / noise.samples, weights)
+    _regress(each, size, columns, weights, noise.free_offset, gram)
+    _errors(each, gram, log_tau, linear, 1.0 if noise.gain else _variance(each, noise, fit.misfit), errors)
+    fit.hidden_error[0], fit.hidden_error[1] = errors[0], errors[1]
 
 
 @bare_kernel
@@ -478,15 +512,4 @@ def advance(
             _tabulate(each, space, data, log_tau, columns)
             _combine(each, size, columns, linear, curve)
         elif fit.components < n and n > 1:
-            # A component that noise hides would still move the means, and their errors must allow for it.
-            _start(each, space, simpler, 0, 0.3, log_tau)
-            _tabulate(each, space, data, log_tau, columns)
-            if noise.gain:
-                _weigh(space, noise, curve, 1 / noise.samples, weights)
-            _regress(each, size, columns, weights, noise.free_offset, gram)
-            for i in range(n):
-                linear[1 + i] = fit.intensity[min(i, n - 2)] / (1 if i < n - 2 else 2)
-            _errors(
-                each, gram, log_tau, linear, 1.0 if noise.gain else _variance(each, noise, fit.misfit), errors
-            )
-            fit.hidden_error[0], fit.hidden_error[1] = errors[0], errors[1]
+            _allow_for_hidden(each, space, noise, data, fit, curve, work)
