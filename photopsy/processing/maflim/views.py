@@ -136,7 +136,13 @@ def _regions(result: Result) -> list[View]:
     if "regions" in result.maps:
         size, mask = _pixel_um(result), np.asarray(result.maps["mask"].array[:])
         found.append(
-            ImageView("Regions", np.asarray(result.maps["regions"].array[:]), pixel_um=size, legend=LEGEND)
+            ImageView(
+                "Regions",
+                np.asarray(result.maps["regions"].array[:]),
+                pixel_um=size,
+                legend=LEGEND,
+                confirm=True,
+            )
         )
         if (mask != Mask.VALID).mean() > 0.01:
             found.append(
