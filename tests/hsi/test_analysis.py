@@ -36,6 +36,13 @@ def test_the_skin_model_follows_a_dark_lesion_as_well_as_the_skin(lesion, analys
         assert np.sqrt(np.mean((curves[f"{region}_model"] - curves[f"{region}_reflectance"]) ** 2)) < 0.015
 
 
+def test_pigment_does_not_pass_for_a_lack_of_oxygen(lesion, analyse):
+    recording = lesion(1, "melanoma")
+    error = analyse(recording).maps["oxygen_index"].array - recording.truth.maps["oxygen"].array
+    assert np.isfinite(error).mean() > 0.5
+    assert np.nanpercentile(error, 1) > -0.25
+
+
 def test_spectral_phasors_are_the_first_fourier_term(lesion, analyse):
     maps = analyse(lesion()).maps
     terms = np.fft.fft(maps["reflectance"].array, axis=0)

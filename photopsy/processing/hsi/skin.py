@@ -33,6 +33,7 @@ _VESSEL_CM = 0.005
 _HAEMOGLOBIN_NM = (520, 600)
 _MIN_HAEMOGLOBIN_BANDS = 7
 _WORST_OXYGEN_ERROR = 0.25
+_HIDES_OXYGEN = 0.1  # below this reflectance, pigment makes blood look deoxygenated
 _LEAST_BLOOD = 0.06  # below this index, the bend of the baseline passes for deoxygenated blood
 _HIDES_BLOOD = 0.05  # below this reflectance in haemoglobin's bands, much of the light comes from the surface
 
@@ -112,8 +113,9 @@ def _haemoglobin(values: np.ndarray, nm: np.ndarray) -> np.ndarray:
     oxygen = np.clip(amounts[..., 0] / np.maximum(blood, 1e-6), 0, 1)
     # The error at its worst, not at the estimate: that would keep the low estimates and mask the high ones.
     determined = noise * np.linalg.norm(solver[:, :2], axis=0).max() < _WORST_OXYGEN_ERROR * blood
-    seen = values.mean(axis=-1) > _HIDES_BLOOD
-    return np.where([seen, seen & determined & (blood > _LEAST_BLOOD)], [blood, oxygen], np.nan)
+    level = values.mean(axis=-1)
+    determined &= (level > _HIDES_OXYGEN) & (blood > _LEAST_BLOOD)
+    return np.where([level > _HIDES_BLOOD, determined], [blood, oxygen], np.nan)
 
 
 def _model(parameters: np.ndarray, wavelength_nm: np.ndarray) -> np.ndarray:
