@@ -108,7 +108,7 @@ def decay_view(
     log_y: bool | None = None,
     key: bool = False,
 ) -> CurveView:
-    """A decay, its fit and the IRF, over residuals: in standard deviations for counts, else in `unit`."""
+    """A decay, its fit and the IRF, over residuals: in standard deviations for counts, else of the peak."""
     order = np.argsort(times_ns, kind="stable")
     times, measured = np.asarray(times_ns)[order], np.asarray(decay, float)[order]
     positive = measured[np.isfinite(measured) & (measured > 0)]
@@ -120,7 +120,7 @@ def decay_view(
         if noise == "poisson":
             residuals = Series("residual (σ)", times, (measured - model) / np.sqrt(model.clip(0.1)), "points")
         else:
-            residuals = Series("residual", times, measured - model, "points")
+            residuals = Series("residual (%)", times, 100 * (measured - model) / peak, "points")
     if irf is not None:
         irf_times = np.asarray(times_ns if irf_times_ns is None else irf_times_ns)
         by_time = np.argsort(irf_times, kind="stable")
