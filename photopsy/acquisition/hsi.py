@@ -8,7 +8,6 @@ from typing import Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from photopsy.acquisition.devices import connect_all
 from photopsy.acquisition.instrument import AIM, CAPTURE, Figure, Instrument, Step
 from photopsy.acquisition.rig import Rig
 from photopsy.data import hsi
@@ -52,11 +51,12 @@ class HsiInstrument(Instrument):
     light_on = None
     rig: HsiRig
 
+    def open_camera(self, stack: ExitStack) -> Cubert:
+        """The one thing that a driver for another camera replaces."""
+        return stack.enter_context(Cubert(self.vendors("cuvis"), self.rig.camera, self.rig.folder))
+
     def connect(self, stack: ExitStack) -> None:
-        (camera,) = connect_all(
-            stack, lambda: Cubert(self.vendors("cuvis"), self.rig.camera, self.rig.folder)
-        )
-        self.camera: Cubert = camera
+        self.camera = self.open_camera(stack)
         self._sample: Cube | None = None  # the camera states its shape and wavelengths with a cube
         self._exposure_ms = float(np.clip(10, self.rig.shortest_exposure_ms, self.rig.longest_exposure_ms))
         self._cubes = 1

@@ -13,6 +13,7 @@ from photopsy.data.records import Json, Sample
 class Rig(Options):
     name: str = Field(min_length=1, description="Names this rig; its calibrations belong to the name.")
     modality: str
+    driver: str | None = Field(None, description="Another package's instrument, in place of the modality's.")
     sample: Sample | None = Field(None, description="What it images, where that is not the modality's usual.")
     calibration_valid_h: float = Field(168, gt=0, description="How long a calibration may be used.")
     simulated: bool = Field(False, description="Use stand-ins for the vendors' libraries.")

@@ -10,7 +10,7 @@ from photopsy.data.views import ImageView
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#6b6b6b", "#c9b800")
 BLANK = (0.0, 0.0, 0.0)
-OUTLINE = (1.0, 1.0, 1.0)
+OUTLINE = (1.0, 0.25, 0.75)  # in none of the scales, and seen on white, black and skin
 
 
 def has_scale(view: ImageView) -> bool:

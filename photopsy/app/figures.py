@@ -69,11 +69,9 @@ def _short(tick: float, _position: int) -> str:
 
 
 def _curve(figure: Figure, view: CurveView) -> None:
-    box = {"left": 0.17, "right": 0.96, "bottom": 0.14, "top": 0.88, "hspace": 0.1}
+    figure.subplots_adjust(right=0.96, bottom=0.14, top=0.88, hspace=0.1)
     heights = [1] if view.residuals is None else [3, 1]
-    rows = figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights, gridspec_kw=box)[
-        :, 0
-    ]
+    rows = figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
     palette = itertools.cycle(colours.PALETTE)
     for series in view.series:
         _series(rows[0], series, "" if series.style == "guide" else next(palette))
@@ -92,6 +90,9 @@ def _curve(figure: Figure, view: CurveView) -> None:
         if np.abs(axes.get_ylim()).max() >= 1e4:
             axes.yaxis.set_major_formatter(_short)
     rows[-1].set_xlabel(view.x_label)
+    # Room for the longest tick label; a layout engine would draw everything twice.
+    ticks = (axes.yaxis.get_major_formatter().format_ticks(axes.get_yticks()) for axes in rows)
+    figure.subplots_adjust(left=0.1 + 0.02 * max(len(label) for labels in ticks for label in labels))
 
 
 def _scatter(figure: Figure, view: ScatterView) -> None:

@@ -147,6 +147,8 @@ def as_command(function: Callable[..., Reply | Iterator[Reply]]) -> Callable[...
                 outcome = function(**arguments)
                 for reply in [outcome] if isinstance(outcome, Reply) else outcome:
                     _emit(reply, as_json, stream)
+        except BrokenPipeError:  # the reader, such as `head`, has enough; typer ends quietly
+            raise
         except (Exception, KeyboardInterrupt) as error:
             if debug:
                 traceback.print_exception(error)

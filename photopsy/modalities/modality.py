@@ -17,6 +17,7 @@ from photopsy.processing.analysis import Analysis
 from photopsy.sim.simulator import Simulator
 
 GROUP = "photopsy.modalities"
+DRIVER_GROUP = "photopsy.drivers"
 
 
 @dataclass(frozen=True)
@@ -58,3 +59,14 @@ def load_modality(name: str) -> Modality:
     for entry in entry_points(group=GROUP, name=name.lower()):
         return entry.load()
     raise InputError(f"unknown modality {name!r}; there are: {', '.join(modality_names())}")
+
+
+def instrument_kind(modality: Modality, driver: str | None = None) -> type[Instrument]:
+    """The modality's own instrument, or the one that another package offers as `<modality>.<driver>`."""
+    if driver is not None:
+        for entry in entry_points(group=DRIVER_GROUP, name=f"{modality.name}.{driver}"):
+            return entry.load()
+        raise InputError(f"no installed package offers the {modality.name} driver {driver!r}")
+    if modality.instrument is None:
+        raise InputError(f"{modality.name} has no instrument; bring its files in with `photopsy import`")
+    return modality.instrument

@@ -14,7 +14,7 @@ from photopsy.acquisition.rig import Rig, read_rig_file
 from photopsy.data.errors import InputError, require
 from photopsy.data.options import parse
 from photopsy.data.records import Json
-from photopsy.modalities.modality import Modality, load_modality
+from photopsy.modalities.modality import Modality, instrument_kind, load_modality
 from photopsy.sim.scene import RemoteScene, Scene, serve_scene
 from photopsy.sim.simulator import RigSimulator
 
@@ -34,10 +34,10 @@ class Bench:
         path.write_text(tomli_w.dumps(self.rig), "utf-8")
 
 
-def equipment(modality: Modality) -> tuple[type[Instrument], RigSimulator]:
-    if modality.instrument is None or not isinstance(modality.simulator, RigSimulator):
-        raise InputError(f"{modality.name} has no instrument; bring its files in with `photopsy import`")
-    return modality.instrument, modality.simulator
+def rig_simulator(modality: Modality) -> RigSimulator:
+    if not isinstance(modality.simulator, RigSimulator):
+        raise InputError(f"{modality.name} has no instrument to simulate; `photopsy import` takes its files")
+    return modality.simulator
 
 
 @contextmanager
@@ -51,7 +51,7 @@ def emulate(
 ) -> Iterator[Bench]:
     """Serve a modality's simulated devices while the block runs. `options` are its simulator's."""
     chosen = load_modality(modality)
-    _, simulator = equipment(chosen)
+    simulator = rig_simulator(chosen)
     sizes = parse(simulator.options, options, f"the {chosen.name} simulator").model_dump(mode="json")
     scene = Scene(seed=seed, realtime=realtime, diagnosis=diagnosis, options=sizes)
     with serve_scene(scene) as port, simulator.serve(scene) as devices:
@@ -67,7 +67,7 @@ def load_rig(source: RigSource, modality: str | None = None) -> tuple[Modality, 
     chosen = load_modality(content["modality"])
     if modality is not None and load_modality(modality) is not chosen:
         raise InputError(f"{what} is for {chosen.name}, not {modality}")
-    rig = parse(equipment(chosen)[0].rig_kind, content, what)
+    rig = parse(instrument_kind(chosen, content.get("driver")).rig_kind, content, what)
     if rig.simulated and rig.scene_port is None:
         raise InputError(f"{what} is simulated but has no scene_port; write it with `photopsy emulate`")
     return chosen, rig
@@ -79,9 +79,9 @@ def _vendor(module: str) -> Any:
 
 def connect(modality: Modality, rig: Rig, stack: ExitStack) -> tuple[Instrument, Scene | None]:
     """Open the rig's devices on `stack`, with the light off. A simulated rig gets stand-ins and a scene."""
-    kind, simulator = equipment(modality)
+    kind = instrument_kind(modality, rig.driver)
     if not rig.simulated or rig.scene_port is None:
         return stack.enter_context(kind(rig, _vendor)), None
     scene = stack.enter_context(closing(RemoteScene(rig.scene_port)))
-    stand_ins = simulator.stand_ins(scene)
+    stand_ins = rig_simulator(modality).stand_ins(scene)
     return stack.enter_context(kind(rig, lambda name: stand_ins.get(name) or _vendor(name))), scene

@@ -14,7 +14,7 @@ from photopsy.workflows.feature_tables import write_cases
 from photopsy.workflows.image_export import WRITERS, export_images
 from photopsy.workflows.outputs import replacing
 
-_FORMATS = {".csv": "csv", ".envi": "envi", ".zarr": "ome-zarr"}
+_FORMATS = {".csv": "csv", ".envi": "envi", ".tif": "ome-tiff", ".tiff": "ome-tiff", ".zarr": "ome-zarr"}
 
 
 def export(
@@ -27,9 +27,9 @@ def export(
     overwrite: bool = False,
     progress: Progress = quiet,
 ) -> Json:
-    """Write the feature table ("csv"), or a folder of every complete capture's images ("envi", "ome-zarr").
+    """Write the feature table ("csv"), or a folder of images ("envi", "ome-tiff", "ome-zarr").
 
-    Without `format`, the end of the name `out` says it: .csv, .envi or .zarr.
+    Without `format`, the end of the name `out` says it: .csv, .envi, .tif or .zarr.
     """
     study, out = Study(study), Path(out)
     format = format.casefold() if format else _FORMATS.get(out.suffix.casefold())

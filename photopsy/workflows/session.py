@@ -19,12 +19,12 @@ from photopsy.data.store.documents import fingerprint, now
 from photopsy.data.store.lesion import Lesion
 from photopsy.data.store.recorder import Recorder
 from photopsy.data.store.study import Study
-from photopsy.modalities.modality import load_modality
+from photopsy.modalities.modality import instrument_kind, load_modality
 from photopsy.processing.analysis import Analysis, Job
 from photopsy.sim.scene import LESION, Scene
 from photopsy.workflows import upkeep
 from photopsy.workflows.analysing import Plan, StudySource
-from photopsy.workflows.emulation import Bench, RigSource, connect, emulate, equipment, load_rig
+from photopsy.workflows.emulation import Bench, RigSource, connect, emulate, load_rig, rig_simulator
 from photopsy.workflows.models import open_model
 
 Prompt = Callable[[Step], None]  # returns once the operator has put the step's reference in place
@@ -118,7 +118,7 @@ class Session:
     @property
     def light_on(self) -> bool | None:
         """None where the lamp is not under our control."""
-        return (self._instrument or equipment(self.modality)[0]).light_on
+        return (self._instrument or instrument_kind(self.modality, self.rig.driver)).light_on
 
     def dose_j_m2(self, subject: str, lesion: str) -> float:
         """The lesion's ultraviolet dose of the last 30,000 s, aiming included."""
@@ -369,7 +369,7 @@ class Session:
             sample=self.sample,
             calibration=calibration,
             rig=self.rig.name,
-            truth=self._scene and equipment(self.modality)[1].truth(self._scene),
+            truth=self._scene and rig_simulator(self.modality).truth(self._scene),
             details=details,
             options=self._options,
             problems=upkeep.check_problems(self.study, self.modality.name, self.rig.name),

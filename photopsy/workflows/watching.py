@@ -4,9 +4,11 @@ import os
 import re
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +29,7 @@ from photopsy.workflows.models import ModelSource, open_model
 Group = tuple[Path, ...]
 State = list[tuple[Path, int, int]]  # each file with its size and time of change
 FOLDERS = r"^(?P<subject>[^/]+)/(?P<lesion>[^/]+)/"
-POLL_S = 0.25
+POLL_S = 0.5
 
 
 @dataclass(frozen=True)
@@ -40,14 +42,16 @@ class Arrival:
     error: str | None = None
 
 
-def _state(group: Group) -> State:
+def _by_stem(folder: Path) -> dict[str, list[Path]]:
+    names = defaultdict(list)
+    for path in folder.iterdir():
+        names[path.stem].append(path)
+    return names
+
+
+def _state(group: Group, listing: Callable[[Path], dict[str, list[Path]]]) -> State:
     """Of every file that a reader may open: a header's data file and a stack's settings share its stem."""
-    kin = {
-        other
-        for path in group
-        for other in path.parent.iterdir()
-        if other == path or other.stem in (path.stem, path.name) or other.name == path.stem
-    }
+    kin = {other for path in group for other in listing(path.parent)[path.stem]}.union(group)
     files = sorted(file for path in kin for file in [path, *path.rglob("*")] if file.is_file())
     return [(file, (status := file.stat()).st_size, status.st_mtime_ns) for file in files]
 
@@ -131,9 +135,10 @@ class Watcher:
 
     def poll(self) -> Iterator[Arrival]:
         self.waiting = []
+        listing = cache(_by_stem)
         for group in self._groups():
             try:
-                state = _state(group)
+                state = _state(group, listing)
                 if self._handled.get(group) == state:
                     continue
                 if group not in self._seen or self._seen[group][0] != state:
@@ -178,7 +183,7 @@ class Watcher:
             captures = import_files(
                 self.modality.name, self.study, group, source=source, **where, **self._import
             )
-            if _state(group) != state:  # written to while it was read
+            if _state(group, cache(_by_stem)) != state:  # written to while it was read
                 for capture in captures:
                     if capture.record["source"] == source:
                         discard(capture.folder)

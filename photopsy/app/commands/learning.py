@@ -218,7 +218,7 @@ def classify(
 def export(
     study: StudyArgument,
     out: Annotated[Path, Option(help="A .csv file for the features, or a new folder for the images.")],
-    format: Annotated[str | None, Option(help="csv, envi or ome-zarr. Default: by the end of --out.")] = None,
+    format: Annotated[str | None, Option(help="csv, envi, ome-tiff or ome-zarr. Default: by --out.")] = None,
     modality: OnlyModality = None,
     subject: OnlySubject = None,
     overwrite: OverwriteOption = False,

@@ -5,6 +5,7 @@ from photopsy.app.output import ModalityArgument, Reply, table
 
 def settings(modality: ModalityArgument) -> Reply:
     """List a modality's settings, for --set."""
+    from photopsy.classify.protocol import Protocol
     from photopsy.modalities.modality import load_modality
 
     chosen = load_modality(modality)
@@ -13,7 +14,8 @@ def settings(modality: ModalityArgument) -> Reply:
         "details of a capture (acquire, import)": chosen.details,
         "import": chosen.importer.options,
         "simulator (simulate, emulate, --simulate)": chosen.simulator.options,
-    } | {f"classifier {one.name} (train, evaluate)": one.options for one in chosen.classifiers}
+        "train, evaluate": Protocol,
+    } | {f"--classifier {one.name}": one.options for one in chosen.classifiers}
     groups = {
         title: {
             name: {
@@ -23,7 +25,7 @@ def settings(modality: ModalityArgument) -> Reply:
             for name, field in kind.model_fields.items()
         }
         for title, kind in kinds.items()
-        if kind.model_fields
+        if kind.model_fields or title.startswith("--classifier")
     }
     tables = [
         f"{title}\n"

@@ -30,7 +30,7 @@ def _levels(image: Map) -> int:
     return min(max(math.ceil(math.log2(max(sizes) / 128)), 1), 3) + 1
 
 
-def _even_step(values: tuple[float, ...]) -> float | None:
+def even_step(values: tuple[float, ...]) -> float | None:
     steps = np.diff(values)
     return float(steps.mean()) if steps.size and np.allclose(steps, steps.mean(), rtol=1e-4) else None
 
@@ -39,7 +39,7 @@ def _multiscales(image: Map, name: str, axes: list[str], levels: int) -> Json:
     spatial = [axis for axis in image.axes if axis in "zyx"]
     # An axis whose step is unknown or uneven gets no unit, rather than a made-up one.
     steps: dict[str, Any] = dict(zip(spatial, image.pixel_um or (), strict=False))
-    steps["t"] = _even_step(image.times_ns)
+    steps["t"] = even_step(image.times_ns)
     described = [
         {"name": axis, "type": {"t": "time", "c": "channel"}.get(axis, "space")}
         | ({"unit": "nanosecond" if axis == "t" else "micrometer"} if steps.get(axis) else {})
