@@ -103,12 +103,17 @@ def _multiply(left: Floats, right: Floats, out: Floats) -> None:
     """A matrix product on this thread alone, eight rows at a time. `left` may have spare columns."""
     stride, size = left.shape[1], right.shape[1]
     sums = scratch(64)
-    for first in range(0, len(out), 8):
-        rows = at(left, first * stride)
-        for p in range(size // WIDTH):
+    for p in range(size // WIDTH):
+        low, high = len(right), 0  # sums of neighbours leave most of `right` zero
+        for t in range(len(right)):
+            pack = load(right, t * size + p * WIDTH)
+            if total(pack * pack) != 0:
+                low, high = min(low, t), t + 1
+        for first in range(0, len(out), 8):
+            rows = at(left, first * stride)
             for i in range(8):
                 store(sums, i * WIDTH, zeros())
-            for t in range(len(right)):
+            for t in range(low, high):
                 pack = load(right, t * size + p * WIDTH)
                 for i in range(8):
                     store(sums, i * WIDTH, load(sums, i * WIDTH) + rows[i * stride + t] * pack)

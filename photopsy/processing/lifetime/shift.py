@@ -101,10 +101,16 @@ class _Search:
         return functools.cache(cost)
 
 
-def _second_opinion(of_each: Callable[[float], Floats], shift_ns: float, step_ns: float, bins: int) -> float:
+def _second_opinion(
+    search: _Search, decays: Floats, components: int, shift_ns: float, step_ns: float
+) -> float:
     """The shift of single decays, if they are so clean as to fix it within a tenth of `step_ns`."""
+    of_each = search.of_each(decays, components)
     fitted = np.isfinite(of_each(shift_ns))
-    variance = np.maximum(of_each(shift_ns)[fitted] / bins, 1e-300)
+    variance = np.maximum(of_each(shift_ns)[fitted] / search.bins, 1e-300)
+    noisy = 0.1 if search.noise.gain else search.binning * (np.ptp(decays[fitted], axis=1) / 200) ** 2
+    if not (variance < noisy).any():
+        return shift_ns
 
     def chi2(shift_ns: float) -> float:
         return float((of_each(shift_ns)[fitted] / variance).sum())
@@ -153,7 +159,5 @@ def estimate_shift_ns(
         sample = sample[sound(sample, limits.saturation)]
         if len(sample):
             brightest = sample[np.argsort(sample.sum(axis=1))[-_WITNESSES:]]
-            shift_ns = _second_opinion(
-                search.of_each(brightest, components), shift_ns, width_ns / 100, search.bins
-            )
+            shift_ns = _second_opinion(search, brightest, components, shift_ns, width_ns / 100)
     return shift_ns if abs(shift_ns) > _LEAST_STEPS * model.response.measured_step_ns else 0.0
