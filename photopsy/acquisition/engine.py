@@ -105,6 +105,7 @@ def _interrupt(*_: object) -> None:
 def _handling(handler: Callable[..., None], *names: str) -> Iterator[None]:
     on_main = threading.current_thread() is threading.main_thread()  # no other thread receives signals
     numbers = [getattr(signal, name) for name in names if on_main and hasattr(signal, name)]
+    numbers = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]  # as under nohup
     before = {number: signal.signal(number, handler) for number in numbers}
     try:
         yield

@@ -15,9 +15,11 @@ from PIL import Image
 from photopsy.app import colours
 from photopsy.app.figures import render
 from photopsy.app.output import percent
-from photopsy.data.store.documents import now
+from photopsy.data.errors import InputError
+from photopsy.data.store.documents import now, writing
 from photopsy.data.version import VERSION
 from photopsy.data.views import ImageView, TableView, View
+from photopsy.workflows.outputs import replacing
 
 THUMBNAIL_PIXELS = 160
 
@@ -63,8 +65,10 @@ def _templates() -> jinja2.Environment:
 def write_template(path: Path, template: str, **values: Any) -> Path:
     made = f"{now():%Y-%m-%d %H:%M} UTC"
     text = _templates().get_template(template).render(version=VERSION, made=made, **values)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text, "utf-8")
+    if path.is_file() and path.suffix.casefold() not in (".html", ".htm"):
+        raise InputError(f"{path} exists and is not a web page, so it is not replaced; name an .html file")
+    with replacing(path, overwrite=True) as aside, writing(path):
+        aside.write_text(text, "utf-8")
     return path
 
 

@@ -65,7 +65,7 @@ def amend(
             with found.editing() as record:
                 places = {"from": [found.subject, found.lesion], "to": [target.subject, target.name]}
                 record["moving"] = event("move", operator, reason, **places)
-            with writing(found.folder):
+            with found.in_place(), writing(found.folder):
                 moved = found.folder.rename(target.folder / found.folder.name)
                 sync_folder(target.folder)
                 sync_folder(found.folder.parent)

@@ -30,7 +30,10 @@ def unexpired_calibrations(study: Study, modality: str, rig: Rig) -> tuple[list[
     if not known:
         return [], "it has no calibration in this study"
     ages_h = [(now() - datetime.fromisoformat(entry["made"])).total_seconds() / 3600 for entry in known]
-    fresh = [entry for entry, age_h in zip(known, ages_h, strict=True) if age_h <= rig.calibration_valid_h]
+    # One dated in the future, by a clock that was wrong, would never expire and would hide every later one.
+    fresh = [one for one, age_h in zip(known, ages_h, strict=True) if -1 < age_h <= rig.calibration_valid_h]
+    if ages_h[0] <= -1:
+        return fresh, "its calibration is dated in the future, so this computer's clock is or was wrong"
     return fresh, f"its calibration is {ages_h[0]:.0f} h old and holds for {rig.calibration_valid_h:g} h"
 
 

@@ -47,6 +47,10 @@ def verify(study: str | os.PathLike[str] | Study, *, progress: Progress = quiet)
     checks = [partial(read_group, folder) for folder in groups + [one.folder for one in study.lesions()]]
     faults = [_fault(check) for check in checks] + [_fault(partial(verify_array, study.root / LOCKS))]
     faults += [_fault(partial(verify_result, calibrations / key)) for key in members(calibrations)]
+    faults += [
+        f"{folder} is no part of the study, or has lost its record; move it away or restore it"
+        for folder in study.strays()
+    ]
     captures = [Capture(study.root, folder) for folder in study.capture_folders()]
     examined = list(each("Verifying", _examine, captures, progress, threads=2))
     faults += [fault for _, fault in examined]

@@ -1,5 +1,6 @@
 """Erase a subject who has withdrawn consent. A marker is written first, so a repeat finishes the job."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 from photopsy.data.errors import InputError, StoreError
@@ -52,10 +53,9 @@ def scrub(capture: Capture, withdrawn: set[str]) -> None:
                         move.update({end: None, "reason": "(erased with a withdrawn subject)"})
     for key in tainted:
         discard(results / key)
-    if capture.record[
-        "history"
-    ]:  # only a capture that was moved can have shared a lesion with another subject
-        sweep(results)
+    if capture.record["history"]:  # only one that was moved can have shared a lesion with another subject
+        with capture.in_place():
+            sweep(results)
 
 
 def _trained_on(study: Study, subject: str, captures: list[Capture]) -> list[Json]:
@@ -103,7 +103,10 @@ def withdraw(
             for model in record["models"]:
                 model["subjects"] = [name for name in model["subjects"] if anonymous_key(name) != key]
         if subject in study.subjects():
-            discard(study.root / subject)
+            with ExitStack() as held:
+                for folder in folders:
+                    held.enter_context(Capture(study.root, folder).in_place())
+                discard(study.root / subject)
         sweep(study.root)
         withdrawn = study.withdrawn_keys()
         for capture in others:

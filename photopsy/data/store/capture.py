@@ -1,8 +1,9 @@
 """One capture of a study: its raw frames, its results, and the decisions made on them."""
 
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta, timezone
 from functools import cached_property
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from photopsy.data.errors import StoreError
 from photopsy.data.records import Calibration, Decision, Frame, Header, Json, Recording, Result, Sample
 from photopsy.data.store.arrays import StoredArray
 from photopsy.data.store.calibrations import Calibrations
-from photopsy.data.store.documents import fingerprint, now, read_group
+from photopsy.data.store.documents import fingerprint, now, read_group, sweep
 from photopsy.data.store.frames import journal_digests, read_frames, read_journal
 from photopsy.data.store.identifiers import anonymous_key
 from photopsy.data.store.lesion import Lesion
@@ -86,7 +87,9 @@ class Capture(Node):
 
     @property
     def taken(self) -> datetime:
-        return datetime.fromisoformat(self.record["taken"])
+        """In the time zone where it was taken, so that its date is the one on the pathologist's form."""
+        zone = timezone(timedelta(seconds=self.record["utc_offset_s"]))
+        return datetime.fromisoformat(self.record["taken"]).astimezone(zone)
 
     @property
     def diagnosis(self) -> str | None:
@@ -100,6 +103,8 @@ class Capture(Node):
     @property
     def status(self) -> str:
         """`recording`, `complete`, `failed`, or `interrupted` if its program died while recording."""
+        if self.record["status"] == "recording":
+            self.record = read_group(self.folder)  # if it has been erased, the lock must not bring it back
         if self.record["status"] != "recording":
             return self.record["status"]
         try:
@@ -173,10 +178,24 @@ class Capture(Node):
             return None
         return read_result(self.folder / "results" / (key or self.results[-1]["id"]), arrays)
 
+    def in_place(self) -> AbstractContextManager[None]:
+        """Held to write a result and to move or erase the capture: a late chunk would remake its folder.
+
+        A writer asks for no other lock meanwhile. Captures share 256 of these, to keep the files few.
+        """
+        return self.locked(f"results-{self.key[:2]}")
+
+    def _write_result(self, key: str, result: Result, **provenance: object) -> None:
+        with self.in_place():
+            if not self.folder.is_dir():
+                raise StoreError(f"{self.path} was moved or erased meanwhile; run the command again")
+            sweep(self.folder / "results")
+            write_result(self.folder / "results" / key, result, **provenance)
+
     def add_result(self, key: str, result: Result | None, options: Json, uses: Sequence[str] = ()) -> None:
         """Make `key` the current result. `result` may be None if that one is already stored."""
         if result is not None:
-            write_result(self.folder / "results" / key, result, software=VERSION, made=now(), uses=uses)
+            self._write_result(key, result, software=VERSION, made=now(), uses=uses)
         with self.editing() as record:
             others = [entry for entry in record["results"] if entry["id"] != key]
             record["results"] = [*others, {"id": key, "options": options, "uses": uses}]
@@ -188,7 +207,7 @@ class Capture(Node):
         if decision.evidence is not None:
             evidence = f"evidence-{fingerprint(model, result)}"
             uses = self.results[-1]["uses"] if self.results else []
-            write_result(self.folder / "results" / evidence, decision.evidence, model=model, uses=uses)
+            self._write_result(evidence, decision.evidence, model=model, uses=uses)
         entry = {"model": model, "result": result, "evidence": evidence, "bedside": bedside}
         with self.editing() as record:
             last = record["decisions"][-1] if record["decisions"] else {}

@@ -139,7 +139,7 @@ def discard(folder: Path) -> None:
 
 
 def sweep(folder: Path) -> None:
-    """Erase what killed programs left half built or half erased. The caller holds the study's lock."""
+    """Erase what killed programs left half built or half erased. The caller holds its writers' lock."""
     for path in folder.glob("." + "[0-9a-f]" * 12):
         if path.is_dir():
             with writing(path):

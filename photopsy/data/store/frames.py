@@ -75,6 +75,7 @@ class FrameWriter:
         self.on_commit: Callable[[Frame], None] = lambda frame: None
         self._array = create_array(folder, _metadata(header, header.frames))
         self.appended = 0
+        self._journal_bytes = 0
         self._failure: BaseException | None = None
         self._queue: queue.Queue[tuple[Frame, Any] | None] = queue.Queue(
             min(max(QUEUE_BYTES // frame_bytes(header), 2), 256)
@@ -128,6 +129,7 @@ class FrameWriter:
         except StoreError as error:
             self._failure = self._failure or error
             return
+        self._journal_bytes += sum(map(len, lines))
         for (frame, _), line in zip(batch, lines, strict=False):
             # As read back, so that a live analysis sees exactly what a later one will.
             self.entries.append(unseal(line, self.folder))
@@ -139,6 +141,8 @@ class FrameWriter:
             self._queue.put(None)
             self._thread.join()
             if len(self.entries) < self.header.frames:
+                with writing(self.folder):  # a write that failed half way may have left whole lines
+                    os.truncate(self.folder / JOURNAL, self._journal_bytes)
                 write_node(self.folder, _metadata(self.header, len(self.entries)))
         if self._failure:
             raise self._failure

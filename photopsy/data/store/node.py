@@ -18,7 +18,10 @@ LOCK_WAIT_S = 60
 
 def event(action: str, operator: str | None = None, reason: str | None = None, **facts: object) -> Json:
     """An entry of a history: what was done, by whom, why and when."""
-    who = operator or getpass.getuser()
+    try:
+        who = operator or getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        who = "unknown"
     return plain({"action": action, "operator": who, "reason": reason, "time": now()} | facts)
 
 

@@ -1,10 +1,9 @@
 """Adds one capture to a lesion: `recording` under its own lock, then `complete` or `failed`."""
 
 import secrets
-import shutil
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, Self
 
 from filelock import FileLock
@@ -20,7 +19,7 @@ from photopsy.data.store.results import write_result
 from photopsy.data.store.study import Study
 from photopsy.data.version import VERSION
 
-SPARE_BYTES = 64 * 2**20
+ROOM = 1.6  # of the raw data's size, since a volume's scratch file and its result share the disk
 
 
 class Recorder:
@@ -44,14 +43,9 @@ class Recorder:
         source: str | None = None,
     ) -> None:
         check_size(header.frame_shape, header.dtype, "one frame")
-        needed = header.frames * frame_bytes(header) + SPARE_BYTES
-        free = shutil.disk_usage(lesion.folder).free
-        if free < needed:
-            raise StoreError(
-                f"{lesion.root}: the disk has {free / 1e6:,.0f} MB free and the capture needs "
-                f"{needed / 1e6:,.0f} MB. Free some space."
-            )
-        taken = (taken or now()).astimezone(UTC)
+        Study(lesion.root).check_room(round(ROOM * header.frames * frame_bytes(header)))
+        local = taken if taken and taken.tzinfo else (taken or now()).astimezone()
+        taken = local.astimezone(UTC)
         folder = lesion.folder / f"{modality}-{taken:%Y%m%dT%H%M%S}-{secrets.token_hex(3)}"
         record = {
             "modality": modality,
@@ -60,6 +54,7 @@ class Recorder:
             "rig": rig,
             "calibration": calibration,
             "taken": taken,
+            "utc_offset_s": (local.utcoffset() or timedelta()).total_seconds(),
             "recorded": now(),
             "software": VERSION,
             "details": details or {},

@@ -1,12 +1,15 @@
 """A study: subject / lesion / capture, beside the calibrations."""
 
 import os
+import re
+import shutil
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from filelock import FileLock
 
-from photopsy.data.errors import InputError
+from photopsy.data.errors import InputError, StoreError
 from photopsy.data.records import Json
 from photopsy.data.store.arrays import array_metadata
 from photopsy.data.store.calibrations import CALIBRATIONS, Calibrations
@@ -26,9 +29,28 @@ from photopsy.data.store.lesion import NEW_LESION, Lesion
 from photopsy.data.store.node import LOCKS, Node, event
 
 FORMAT_VERSION = 1
+SPARE_BYTES = 64 * 2**20
+_CAPTURE_NAME = re.compile(r".+-\d+T\d{6}-[0-9a-f]{6}")
+
+
+def _nodes(folder: Path, depth: int) -> list[str]:
+    """The captures (`depth` 0), lesions (1) or subjects (2) in a folder, without the folders that people add.
+
+    One that has lost its record still counts if it holds captures, so that they never drop out silently.
+    """
+    if not depth:
+        return [name for name in members(folder) if _CAPTURE_NAME.fullmatch(name)]
+    return [
+        name
+        for name in members(folder)
+        if (folder / name / METADATA).is_file() or _nodes(folder / name, depth - 1)
+    ]
 
 
 def _create(root: Path) -> None:
+    for outer in root.resolve().parents:
+        if (outer / CALIBRATIONS / METADATA).is_file():
+            raise InputError(f"{root} lies inside the study {outer}; name that study, or another folder")
     with writing(root):
         root.mkdir(parents=True, exist_ok=True)
         own = (LOCKS, CALIBRATIONS, METADATA)
@@ -77,6 +99,16 @@ class Study(Node):
                 record["blinded"] = blinded
                 record["history"].append(event("blind" if blinded else "unblind", operator, reason))
 
+    def check_room(self, needed_bytes: int = 0) -> None:
+        """Refuse a full or read-only disk before anyone is exposed or kept waiting for nothing."""
+        with writing(self.root), tempfile.TemporaryFile(dir=self.root / LOCKS):
+            free, needed = shutil.disk_usage(self.root).free, needed_bytes + SPARE_BYTES
+        if free < needed:
+            raise StoreError(
+                f"{self.root}: the disk has {free / 1e6:,.0f} MB free and this needs "
+                f"{needed / 1e6:,.0f} MB. Free some space."
+            )
+
     def withdrawn_keys(self) -> set[str]:
         """The keys of withdrawn subjects, of their captures and of the watched files that those came from."""
         return {
@@ -87,12 +119,12 @@ class Study(Node):
         return anonymous_key(subject) in self.withdrawn_keys()
 
     def subjects(self) -> list[str]:
-        return members(self.root)
+        return _nodes(self.root, 2)
 
     def lesions(self, subject: str | None = None) -> list[Lesion]:
         names = self.subjects() if subject is None else [identifier(subject, "subject")]
         return [
-            Lesion(self.root, self.root / name / own) for name in names for own in members(self.root / name)
+            Lesion(self.root, self.root / name / own) for name in names for own in _nodes(self.root / name, 1)
         ]
 
     def lesion(self, subject: str, lesion: str, *, create: bool = False) -> Lesion:
@@ -104,7 +136,7 @@ class Study(Node):
                     raise InputError(f"subject {subject} has withdrawn; a new consent needs a new pseudonym")
                 self._ensure(folder.parent, "subject", {})
                 self._ensure(folder, "lesion", NEW_LESION)
-        elif subject not in self.subjects() or lesion not in members(folder.parent):
+        elif subject not in members(self.root) or lesion not in _nodes(folder.parent, 1):
             raise InputError(f"{self.root} has no lesion {lesion} of subject {subject}")
         return Lesion(self.root, folder)
 
@@ -112,7 +144,11 @@ class Study(Node):
     def _ensure(folder: Path, what: str, record: Json) -> None:
         names = members(folder.parent)
         if folder.name in names:
-            return
+            if (folder / METADATA).is_file():
+                return
+            raise InputError(
+                f"{folder} is not a {what} of the study: move that folder away, or restore its {METADATA}"
+            )
         for name in names:
             if folded(name) == folded(folder.name):
                 raise InputError(f"{what} {folder.name!r} differs from {name!r} only in case; use that one")
@@ -120,7 +156,7 @@ class Study(Node):
             write_group(aside, record)
 
     def _captures(self, lesion: Lesion, modality: str | None) -> Iterator[Capture]:
-        for name in members(lesion.folder):
+        for name in _nodes(lesion.folder, 0):
             if modality is None or name.rsplit("-", 2)[0] == modality:
                 capture = Capture(self.root, lesion.folder / name)
                 capture.lesion_node = lesion
@@ -129,6 +165,16 @@ class Study(Node):
     def capture_folders(self) -> list[Path]:
         """Found without reading any record, so a damaged one hides no other."""
         return [capture.folder for lesion in self.lesions() for capture in self._captures(lesion, None)]
+
+    def strays(self) -> list[Path]:
+        """Folders that are no part of the study, or are left of a subject or lesion whose record is lost."""
+        places = [(self.root, 2), *((self.root / name, 1) for name in self.subjects())]
+        places += [(lesion.folder, 0) for lesion in self.lesions()]
+        return [
+            folder / name
+            for folder, depth in places
+            for name in sorted(set(members(folder)).difference(_nodes(folder, depth)))
+        ]
 
     def captures(
         self, modality: str | None = None, *, subject: str | None = None, lesion: str | None = None
