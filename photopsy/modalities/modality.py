@@ -27,6 +27,7 @@ class Demo:
     subjects: int
     simulation: Mapping[str, Any] = field(default_factory=dict)
     analysis: Mapping[str, Any] = field(default_factory=dict)
+    pace: Mapping[str, Any] = field(default_factory=dict)  # simulator options that shorten a real-time run
     classifier: str | None = None
     training: Mapping[str, Any] = field(default_factory=dict)
     followed: int = 0  # further subjects, never trained on, whose risk over their visits is reported
