@@ -32,6 +32,6 @@ MODALITY = Modality(
     measurement=measurement,
     task=TASK,
     classifiers=CLASSIFIERS,
-    demo=Demo(subjects=22, simulation={"size": 96}),
+    demo=Demo(subjects=22, simulation={"size": 96}, pace={"exposure_ms": 30}),
     details=Specimen,
 )
