@@ -46,7 +46,7 @@ def thumbnail(view: ImageView) -> str:
     return _address(file.getvalue(), "jpeg")
 
 
-def _cell(value: object) -> str:
+def cell_text(value: object) -> str:
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return "–"
     return f"{value:.4g}" if isinstance(value, float) else str(value)
@@ -57,7 +57,9 @@ def _templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("photopsy.app"), autoescape=True, undefined=jinja2.StrictUndefined
     )
-    environment.filters.update(cell=_cell, percent=percent, figure=lambda view: _address(render(view), "png"))
+    environment.filters.update(
+        cell=cell_text, percent=percent, figure=lambda view: _address(render(view), "png")
+    )
     environment.tests["table"] = lambda view: isinstance(view, TableView)
     return environment
 
