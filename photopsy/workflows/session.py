@@ -91,6 +91,8 @@ class Session:
             self.model = None if model is None else open_model(model, self.modality.name)
             self.sample: Sample = sample or self.rig.sample or self.modality.sample
             self.study = Study(study, create=True)
+            controlled = instrument_kind(self.modality, self.rig.driver).light_on is not None
+            self._left_on: bool | None = False if controlled else None  # the light while disconnected
             self._self_calibrating = self_calibrating and self.rig.simulated
             stack.callback(self.disconnect)
             self._resources = stack.pop_all()
@@ -109,7 +111,7 @@ class Session:
         try:
             self._devices.close()
         finally:
-            self._instrument = None
+            self._left_on, self._instrument = self.light_on, None
 
     def stop(self) -> None:
         """End the run that is under way. The light goes off and the frames so far are kept."""
@@ -117,8 +119,9 @@ class Session:
 
     @property
     def light_on(self) -> bool | None:
-        """None where the lamp is not under our control."""
-        return (self._instrument or instrument_kind(self.modality, self.rig.driver)).light_on
+        """True until the light is confirmed off; None where the lamp is not under our control."""
+        instrument = self._instrument
+        return self._left_on if instrument is None else instrument.light_on
 
     def dose_j_m2(self, subject: str, lesion: str) -> float:
         """The lesion's ultraviolet dose of the last 30,000 s, aiming included."""
