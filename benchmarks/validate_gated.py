@@ -1,5 +1,6 @@
 """The accuracy figures of docs/gated.md: `python -m benchmarks.validate_gated`. Tests run smaller forms."""
 
+from contextlib import ExitStack
 from dataclasses import replace
 from threading import Event
 
@@ -11,7 +12,9 @@ from photopsy.processing.gated import analyse_recording
 from photopsy.sim.gated import optics
 from photopsy.sim.gated.cohort import SCAN, stack_of
 from photopsy.sim.gated.phantom import Phantom, cervix
+from photopsy.sim.gated.simulator import GatedSimulator
 from photopsy.sim.scene import LESION, Scene
+from photopsy.workflows.emulation import connect, emulate, load_rig
 
 LIFETIMES = ("tau_fast_ns", "tau_slow_ns", "tau_mean_ns")
 LOW_GAIN = optics.Settings(mcp_volts=490)  # so that a bright specimen stays within the camera's range
@@ -107,24 +110,19 @@ def usual_figures(
 
 
 def main() -> None:
-    from contextlib import ExitStack
-
-    from photopsy.sim.gated.simulator import GatedSimulator
-    from photopsy.workflows.emulation import connect, emulate, load_rig
-
     for reference in ({}, {"reference_dye_ns": 1.0}, {"reference_dye_ns": 4.0}):
         with ExitStack() as stack:
             bench = stack.enter_context(emulate("gated", options={"size": 64, "bleaching": 0.2} | reference))
             instrument, scene = connect(*load_rig(bench.rig), stack)[0], bench.scene
-            found, uncorrected, nominal = [], [], []
+            found, uncorrected, short = [], [], []
             for seed in range(20):
                 scene.update(subject_seed=seed, lesion_seed=seed)
                 recording = take(instrument, scene, CAPTURE, calibration := calibrate(instrument, scene))
                 truth = GatedSimulator().truth(scene)
                 found.append(errors(analyse_recording(recording), truth))
                 uncorrected.append(errors(analyse_recording(recording, correct_bleaching=False), truth))
-                nominal.append(errors(analyse_recording(recording, gates=32), truth))
-            for name, values in (("whole", found), ("32 gates", nominal), ("bleaching left in", uncorrected)):
+                short.append(errors(analyse_recording(recording, gates=32), truth))
+            for name, values in (("whole", found), ("32 gates", short), ("bleaching left in", uncorrected)):
                 print(
                     reference or "scatterer",
                     name,

@@ -113,8 +113,8 @@ class Svms(Classifier):
         )
         if None in (*both, *a, *b):
             return []
-        rows = (
-            ("Measured", *both),
+        rows: tuple[tuple[str | float, ...], ...] = (
+            ("Measured", both[0], both[1]),
             ("The paper's formula, for independent tests", a[0] + b[0] - a[0] * b[0], a[1] * b[1]),
         )
         return [TableView("Positive if either SVM is", ("", "Sensitivity", "Specificity"), rows)]

@@ -68,11 +68,12 @@ class Scan(Options):
     """The delays to visit, all in true picoseconds after the laser's trigger."""
 
     pulse_ps: float = Field(ge=0, description="The delay at which the gate is centred on the laser pulse.")
-    lead_ps: float = Field(1000, ge=500, description="How long before the pulse the first gate lies.")
-    step_ps: float = Field(100, ge=25, description="From one gate to the next.")
-    gates: int = Field(128, ge=FIRST_STAGE, le=1024)
+    lead_ps: float = Field(default=1000, ge=500, description="How long before the pulse the first gate lies.")
+    step_ps: float = Field(default=100, ge=25, description="From one gate to the next.")
+    gates: int = Field(default=128, ge=FIRST_STAGE, le=1024)
     order: Literal["coarse-to-fine", "ascending"] = Field(
-        "coarse-to-fine", description="The paper's is ascending, which cannot tell bleaching from decay."
+        default="coarse-to-fine",
+        description="The paper's is ascending, which cannot tell bleaching from decay.",
     )
 
     @model_validator(mode="after")
@@ -96,7 +97,7 @@ class Scan(Options):
         order = list(dict.fromkeys(int(np.abs(delays - delay).argmin()) for delay in wanted))
         everyone = np.arange(self.gates)
         gap = np.abs(everyone[:, None] - order).min(axis=1)
-        stages = []
+        stages: list[int] = []
         while gap.any():
             if len(order) + 1 == FIRST_STAGE << len(stages) and len(order) < 0.75 * self.gates:
                 order.append(order[0])

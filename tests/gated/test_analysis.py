@@ -186,9 +186,10 @@ def test_a_poor_stack_says_why(look, settings, cause):
     assert views(result)
 
 
-def test_a_light_that_fails_halfway_withholds_the_decision(site):
+@pytest.mark.parametrize("frames", [slice(70, None), slice(70, 80), 31])
+def test_a_light_that_fails_for_long_or_at_a_revisit_withholds_the_decision(site, frames):
     def fail(stack):
-        stack[70:] = site.calibration.arrays["dark"].round()
+        stack[frames] = site.calibration.arrays["dark"].round()
 
     assert analyse_recording(altered(site, fail)).problems
 

@@ -40,10 +40,11 @@ def analyse(
         if period_ns is None:
             raise InputError("A fit with an IRF needs period_ns, the time from one laser pulse to the next.")
     known = {"period_ns": period_ns, "gate_ps": gate_ps, "saturation": saturation}
-    settings = (calibration.settings if calibration else {}) | {
+    settings: dict[str, Any] = (calibration.settings if calibration else {}) | {
         k: v for k, v in known.items() if v is not None
     }
-    layout = Layout(**settings | {"delays_ns": tuple(delays.tolist()), "image_shape": values.shape[1:]})
+    settings |= {"delays_ns": tuple(delays.tolist()), "image_shape": values.shape[1:]}
+    layout = Layout(**settings)
     frames = (Frame(index, image) for index, image in enumerate(values))
     return analyse_recording(Recording(layout.header(values.dtype), frames, calibration), **options)
 

@@ -280,6 +280,8 @@ class GatedAnalysis(Analysis):
                 problems.append(
                     f"The signal changed by {-lost:+.0%} during the stack. Check the light; retake it."
                 )
+        elif self._options.correct_bleaching and self._layout.stages:
+            problems.append("The revisited gate went dark, so bleaching could not be measured. Retake it.")
         if abs(site.shift_ns) > _MOST_SHIFT_NS and model.response is not None:
             problems.append(
                 f"The pulse lies {site.shift_ns:+.2f} ns from the calibration's. Calibrate again."

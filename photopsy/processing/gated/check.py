@@ -17,7 +17,7 @@ def standard_figures(take: Recording, calibration: Calibration) -> dict[str, tup
     if (frames >= (layout.saturation or np.inf)).any(axis=0).mean() > 0.001:
         raise InputError("The standard saturates the camera. Dim it with a filter that stays with it.")
     pixels = frames[0].size
-    decay = frames.sum(axis=(1, 2), dtype=float) - np.sum(references.dark, dtype=float)
+    decay = frames.sum(axis=(1, 2), dtype=float) - calibration.arrays["dark"].sum(dtype=float)
     options = GatedOptions(components=1, correct_bleaching=False)
     fit = Model.of(np.array(layout.delays_ns), decay, layout, references, options).fit(decay, pixels)
     if not fit.valid:

@@ -112,7 +112,7 @@ class Model:
         chi2 = np.ravel(fit.chi2)[np.ravel(fit.valid)]
         if self.noise == "gaussian" or not chi2.size:  # least squares takes its errors from them already
             return 1.0
-        return float(np.sqrt(max(np.median(chi2), 1.0)))
+        return max(float(np.median(chi2)), 1.0) ** 0.5
 
     @property
     def frequency_mhz(self) -> float:

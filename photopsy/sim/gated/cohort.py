@@ -24,8 +24,15 @@ def cohort(subjects: int, seed: int, effect: float, options: GatedSimulation) ->
 
     def record(diagnosis: str, subject: int, site: int) -> Recording:
         subject_seed = int(np.random.default_rng([seed, subject]).integers(2**32))
-        look = {"brightness": options.brightness, "bleaching": options.bleaching}
-        phantom = cervix(options.size, diagnosis, subject_seed, site, effect=effect, **look)
+        phantom = cervix(
+            options.size,
+            diagnosis,
+            subject_seed,
+            site,
+            effect=effect,
+            brightness=options.brightness,
+            bleaching=options.bleaching,
+        )
         return stack_of(phantom, subject_seed + site, options.scan)
 
     for subject in range(subjects):
