@@ -14,6 +14,7 @@ from photopsy.data.version import VERSION
 # Command to "module:function" in app/commands, in the order of `--help`.
 COMMANDS = {
     "demo": "simulation:demo",
+    "console": "console:console",
     "acquire": "rig:acquire",
     "calibrate": "rig:calibrate",
     "check": "rig:check",

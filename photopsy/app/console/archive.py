@@ -1,0 +1,99 @@
+"""What the console reads back from a study: a stored capture, captures side by side, and the report."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+
+from photopsy.app.console.sketches import Sketch, on_shared_scales, sketch
+from photopsy.app.console.state import Picture
+from photopsy.data.errors import PhotopsyError
+from photopsy.data.records import Decision
+from photopsy.data.store.capture import Capture
+from photopsy.data.store.study import Study
+from photopsy.data.views import ImageView, View
+from photopsy.modalities.modality import load_modality
+from photopsy.workflows.analysing import Plan
+from photopsy.workflows.reviewing import capture_views, trend_views
+
+COMPARED_VIEWS = 2
+_REVIEWS = {"accepted": "accepted", "pending": "not yet accepted", "excluded": "set aside"}
+
+
+def when(capture: Capture) -> str:
+    return f"{capture.taken.astimezone():%d %b %Y, %H:%M}"
+
+
+def standing(capture: Capture) -> str:
+    """Whether it counts, and if it was set aside, the operator's note."""
+    if capture.status != "complete":
+        return f"incomplete, {capture.frames} of {capture.header.frames} frames"
+    notes = [event["reason"] for event in capture.record["history"] if event["action"] == "exclude"]
+    return _REVIEWS[capture.review] + (f": {notes[-1]}" if notes and capture.review == "excluded" else "")
+
+
+def stored_picture(capture: Capture, others: Sequence[Capture]) -> Picture:
+    """With the lesion's trends after the capture's own views."""
+    result = capture.result(arrays=())
+    views = capture_views(capture) + trend_views(sorted(others, key=lambda one: one.taken))
+    return Picture(
+        load_modality(capture.modality),
+        lambda: views,
+        capture.decision(),
+        result.problems if result else (capture.record.get("reason") or "It has not been analysed.",),
+        result.hints if result else (),
+        simulated=capture.simulated,
+        stored=f"{load_modality(capture.modality).title}, {when(capture)}, {standing(capture)}",
+    )
+
+
+def with_analysis(picture: Picture, capture: Capture) -> Picture:
+    """Analyse the raw data again, which the cursor needs."""
+    if not any(isinstance(view, ImageView) and view.probed for view in picture.views()):
+        return picture
+    analysis = Plan(capture).replay()
+    analysis.result()
+    return replace(picture, analysis=analysis)
+
+
+@dataclass(frozen=True)
+class Column:
+    capture: Capture
+    heading: str
+    standing: str
+    decision: Decision | None
+    sketches: tuple[Sketch, ...]
+
+
+def _telling(capture: Capture) -> list[View]:
+    views = sorted(capture_views(capture), key=lambda view: (not view.key, not isinstance(view, ImageView)))
+    return views[:COMPARED_VIEWS]
+
+
+def side_by_side(captures: Sequence[Capture]) -> list[Column]:
+    """Like pictures get one colour scale, so that a colour means the same in each."""
+    columns, views = [], []
+    for capture in captures:
+        heading = f"{when(capture)} · {load_modality(capture.modality).title}"
+        try:
+            views.append(_telling(capture))
+            columns.append(Column(capture, heading, standing(capture), capture.decision(), ()))
+        except PhotopsyError as error:  # one damaged capture must not hide the others
+            views[len(columns) :] = [[]]
+            columns.append(Column(capture, heading, str(error), None, ()))
+    return [
+        replace(column, sketches=tuple(map(sketch, own)))
+        for column, own in zip(columns, on_shared_scales(views), strict=True)
+    ]
+
+
+def write_report(study: Study, subject: str) -> Path:
+    """Beside the study, with every picture of the subject's last day."""
+    from photopsy.app.report import report
+
+    days = [capture.taken.astimezone().date() for capture in study.captures(subject=subject)]
+    if not days:
+        raise PhotopsyError(f"subject {subject} has no capture yet, so there is nothing to report")
+    root = study.root.resolve()
+    out = root.with_name(f"{root.stem}-reports") / f"{subject} {datetime.now():%Y-%m-%d %H%M%S}.html"
+    return report(study, out, subject=subject, in_full=days.count(max(days)))

@@ -1,0 +1,149 @@
+"""A grid of views. It paints one cell between events, so Stop never queues behind a whole frame."""
+
+import html
+from collections import deque
+from typing import Any
+
+from PySide6.QtCore import Qt, QTimer, Signal
+from PySide6.QtWidgets import QGridLayout, QSizePolicy, QStackedWidget, QWidget
+
+from photopsy.app.console.picture_panel import PicturePanel
+from photopsy.app.console.plot_panels import CurvePanel, ScatterPanel, TablePanel
+from photopsy.app.console.sketcher import CELLS, Cursor, Sheet, Sketcher
+from photopsy.app.console.sketches import Selection, Sketch
+from photopsy.app.console.state import Picture
+from photopsy.app.console.theme import Card, Label, column, row
+from photopsy.data.views import CurveView, ImageView, ScatterView, TableView
+
+COLUMNS = 3
+_PANELS: dict[type, Any] = {
+    ImageView: PicturePanel,
+    CurveView: CurvePanel,
+    ScatterView: ScatterPanel,
+    TableView: TablePanel,
+}
+
+
+class Cell(Card):
+    """One view of any kind under its title. A panel, once made, is kept."""
+
+    pointed = Signal(str, int, int, bool)
+    selected = Signal(object)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.sketch: Sketch | None = None
+        self.title, self._note = Label(look="title"), Label(look="quiet", rigid=True)
+        self._legend = Label(look="quiet")
+        self._legend.setTextFormat(Qt.TextFormat.RichText)
+        self._legend.setAlignment(Qt.AlignmentFlag.AlignRight)
+        self._empty = Label(look="quiet", wrap=True)
+        self._empty.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self._stack = QStackedWidget()
+        self._stack.addWidget(self._empty)
+        self._panels: dict[type, Any] = {}
+        self.setLayout(
+            column(row((self.title, 1), self._note), self._legend, (self._stack, 1), gap=3, margin=8)
+        )
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+        self._legend.hide()
+
+    @property
+    def panel(self) -> Any:
+        return self._stack.currentWidget()
+
+    def _panel_for(self, kind: type) -> Any:
+        if kind not in self._panels:
+            panel = self._panels[kind] = _PANELS[kind]()
+            self._stack.addWidget(panel)
+            if isinstance(panel, PicturePanel):
+                panel.pointed.connect(self.pointed)
+            elif isinstance(panel, ScatterPanel):
+                panel.selected.connect(self.selected)
+        return self._panels[kind]
+
+    def draw(self, sketch: Sketch | None, selection: Selection | None = None) -> None:
+        self.sketch = sketch
+        title = sketch.view.title if sketch else ""
+        self._note.setText(sketch.note if sketch else "")
+        room = self.width() - 26 - self._note.sizeHint().width()
+        self.title.setText(self.title.fontMetrics().elidedText(title, Qt.TextElideMode.ElideMiddle, room))
+        self.title.setToolTip(f"<p>{html.escape(title)}</p>" if title else "")
+        if sketch is None or (isinstance(sketch.view, CurveView) and not sketch.view.series):
+            self._empty.setText("Point at a finished picture." if sketch else "")
+            panel = self._empty
+        else:
+            panel = self._panel_for(type(sketch.view))
+            panel.draw(sketch)
+            if isinstance(panel, ScatterPanel):
+                panel.show_selection(selection)
+        names = [
+            f'<font color="{colour}">■ {html.escape(name)}</font>'
+            for name, colour in getattr(panel, "legend", ())
+        ]
+        self._legend.setText("&nbsp; ".join(names))
+        self._legend.setVisible(bool(names))
+        self._stack.setCurrentWidget(panel)
+
+
+class Board(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.sketcher = Sketcher()
+        self.sheet = self._drawing = self.sketcher.sheet  # on screen, and on its way there
+        self.cells = [Cell() for _ in range(CELLS)]
+        self._queue: deque[tuple[Cell, Sketch | None]] = deque()
+        self._pinned = False
+        self._timer = QTimer(self, singleShot=True, interval=0)
+        self._timer.timeout.connect(self._draw_one)
+        grid = QGridLayout(self)
+        grid.setContentsMargins(0, 0, 0, 0)
+        grid.setSpacing(6)
+        for at, cell in enumerate(self.cells):
+            grid.addWidget(cell, *divmod(at, COLUMNS))
+            cell.pointed.connect(self._point)
+            cell.selected.connect(self._select)
+
+    def _point(self, title: str, row: int, column: int, clicked: bool) -> None:
+        """A click pins the cursor, and another frees it."""
+        if clicked or not self._pinned:
+            self.sketcher.ask(cursor=Cursor(title, row, column))
+        self._pinned ^= clicked
+
+    def _select(self, selection: Selection | None) -> None:
+        self.sketcher.ask(selection=selection)
+
+    def turn(self, pages: int) -> None:
+        self.sketcher.ask(page=(self.sheet.wish.page + pages) % self.sheet.pages)
+
+    def follow(self, picture: Picture | None, scene: object) -> None:
+        """Call it often. Nothing of one `scene`, or from before a gap in the pictures, is left on screen."""
+        wish = self.sketcher.wish
+        if scene != wish.scene or (picture is None and wish.picture is not None):
+            self._pinned = False
+            self.sketcher.ask(picture=None, scene=scene, page=0, cursor=None, selection=None)
+            self.sheet = self._drawing = Sheet(self.sketcher.wish)
+            self._queue.clear()
+            for cell in self.cells:
+                cell.draw(None)
+        self.sketcher.ask(picture=picture)
+        newest = self.sketcher.sheet
+        fresh = newest is not self._drawing and picture and newest.wish.picture and newest.wish.scene == scene
+        if fresh and not self._queue:
+            self._drawing = newest
+            wanted = [*newest.sketches, *[None] * CELLS]
+            self._queue.extend(
+                pair for pair in zip(self.cells, wanted, strict=False) if pair[0].sketch is not pair[1]
+            )
+            self._timer.start()
+
+    def _draw_one(self) -> None:
+        try:
+            if self._queue:
+                cell, sketch = self._queue.popleft()
+                cell.draw(sketch, self._drawing.wish.selection)
+        finally:
+            if self._queue:
+                self._timer.start()
+            else:
+                self.sheet = self._drawing

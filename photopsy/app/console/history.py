@@ -1,0 +1,85 @@
+"""The lesion's captures side by side, oldest on the left."""
+
+from collections.abc import Callable
+from functools import partial
+
+from PySide6.QtWidgets import QWidget
+
+from photopsy.app.console import archive, words
+from photopsy.app.console.board import COLUMNS, Cell
+from photopsy.app.console.state import State
+from photopsy.app.console.theme import Card, Label, button, column, row
+from photopsy.app.console.visit import Visit
+from photopsy.data.store.capture import Capture
+from photopsy.modalities.modality import load_modality
+
+
+class _Column(QWidget):
+    def __init__(self, opening: Callable[[Capture], None]) -> None:
+        super().__init__()
+        self.capture: Capture | None = None
+        self.heading, self.standing, self.decision = Label(look="title"), Label(look="quiet"), Label()
+        self.open = button("Open", lambda: self.capture and opening(self.capture))
+        self.cells = [Cell() for _ in range(archive.COMPARED_VIEWS)]
+        lines = row((column(self.standing, self.decision, gap=1), 1), self.open)
+        head = Card(column(self.heading, lines, gap=1, margin=8))
+        self.setLayout(column(head, *((cell, 1) for cell in self.cells), gap=6))
+        policy = self.sizePolicy()
+        policy.setRetainSizeWhenHidden(True)
+        self.setSizePolicy(policy)
+        self.hide()
+
+    def fill(self, content: archive.Column | None, blinded: bool) -> None:
+        self.capture = content and content.capture
+        self.setVisible(content is not None)
+        for at, cell in enumerate(self.cells):
+            cell.draw(content.sketches[at] if content and at < len(content.sketches) else None)
+        if content is None:
+            return
+        self.heading.say(content.heading)
+        self.standing.say("Simulated · " * content.capture.simulated + words.sentence(content.standing))
+        decision = None if blinded else content.decision
+        if decision is None or decision.status == "withheld":
+            self.decision.say("Decision withheld" if decision else "")
+        else:
+            said = words.decided(decision, load_modality(content.capture.modality))
+            self.decision.say(said.headline + (f" ({said.text})" if said.text else ""), said.tone)
+
+
+class History(QWidget):
+    def __init__(self, visit: Visit, opening: Callable[[Capture], None]) -> None:
+        super().__init__()
+        self._visit = visit
+        self.page, self.pages = 0, 1
+        self.columns = [_Column(opening) for _ in range(COLUMNS)]
+        self._wanted: tuple[Capture, ...] = ()
+        self._read: tuple[tuple[Capture, ...], list[archive.Column]] | None = None
+        self._left: list[tuple[_Column, archive.Column | None]] = []
+        self.setLayout(row(*((one, 1) for one in self.columns), gap=6))
+
+    def turn(self, pages: int) -> None:
+        self.page = (self.page + pages) % self.pages
+
+    def _load(self, captures: tuple[Capture, ...]) -> None:
+        if captures == self._wanted:
+            self._read = captures, archive.side_by_side(captures[::-1])
+
+    def follow(self, state: State) -> None:
+        """Call it often. Captures are read only while they are looked at, and never on this thread."""
+        self.pages = max(-(-len(state.captures) // COLUMNS), 1)
+        self.page = min(self.page, self.pages - 1) if self.isVisible() else 0
+        wanted = state.captures[self.page * COLUMNS :][:COLUMNS] if self.isVisible() else ()
+        if wanted != self._wanted:
+            self._wanted, self._left = wanted, []
+            for one in self.columns:
+                one.fill(None, state.blinded)
+            if wanted:
+                self._visit.read(partial(self._load, wanted))
+        if read := self._read:
+            self._read = None
+            self._left = list(zip(self.columns, read[1], strict=False)) if read[0] == wanted else []
+        if self._left:
+            one, content = self._left.pop()
+            one.fill(content, state.blinded)
+        for one in self.columns:
+            one.open.setEnabled(self._visit.free)

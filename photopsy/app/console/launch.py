@@ -1,0 +1,63 @@
+"""Open the window, and see that the light is off however it ends."""
+
+import gc
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from PySide6.QtWidgets import QApplication
+
+from photopsy.app.console.visit import Visit
+from photopsy.app.console.window import LIGHT_ALARM, Window
+from photopsy.data.errors import InputError, SafetyError
+
+_ENDINGS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
+
+
+@contextmanager
+def responsive() -> Iterator[None]:
+    """Keep Python from holding up the window.
+
+    Painting calls back into Python hundreds of times, and each call waits one switch interval for a busy
+    thread. A full collection would walk every object of the libraries that are loaded by now.
+    """
+    interval_s = sys.getswitchinterval()
+    sys.setswitchinterval(0.0005)
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+        sys.setswitchinterval(interval_s)
+
+
+def need_a_screen() -> None:
+    """Qt would abort the process."""
+    if sys.platform == "linux" and not any(
+        map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))
+    ):
+        raise InputError("the console needs a screen, and this terminal has none; start it on the desktop")
+
+
+def run_console(visit: Visit, study: Path | None) -> None:
+    """Returns when the window is closed."""
+    app = QApplication.instance() or QApplication(["photopsy"])
+    window = Window(visit)
+    numbers = [getattr(signal, name) for name in _ENDINGS if hasattr(signal, name)]
+    before = {number: signal.signal(number, lambda *_: window.close()) for number in numbers}
+    try:
+        if study is not None:
+            visit.open_study(study)
+        window.resize(1366, 768)
+        window.showMaximized()
+        with responsive():
+            app.exec()
+    finally:
+        visit.join()
+        for number, handler in before.items():
+            signal.signal(number, handler)
+    if visit.light_on:
+        raise SafetyError(LIGHT_ALARM)

@@ -1,0 +1,136 @@
+"""The thread that turns the newest picture into a page of sketches, and skips those it had no time for."""
+
+import logging
+import threading
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from photopsy.app import colours
+from photopsy.app.console.sketches import Scales, Selection, Sketch, sketch
+from photopsy.app.console.state import Picture
+from photopsy.data.views import CurveView, ImageView, ScatterView, View
+
+CELLS = 6
+_PROBE = "Under the cursor"
+
+
+@dataclass(frozen=True)
+class Cursor:
+    title: str  # of the picture that it is on
+    row: int
+    column: int
+
+
+@dataclass(frozen=True)
+class Wish:
+    picture: Picture | None = None
+    scene: object = None  # scales are held for as long as this stays the same
+    page: int = 0
+    cursor: Cursor | None = None
+    selection: Selection | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    wish: Wish
+    sketches: tuple[Sketch, ...] = ()
+    pages: int = 1
+    failure: str = ""
+
+
+def _probed(view: View) -> bool:
+    return isinstance(view, ImageView) and view.probed
+
+
+def paginate(views: list[View]) -> list[list[View]]:
+    """First the key views and those to confirm. Where there is something to probe, a cell is left for it."""
+    views = sorted(views, key=lambda view: not (view.key or (isinstance(view, ImageView) and view.confirm)))
+    size = CELLS - any(map(_probed, views))
+    return [
+        sorted(views[start : start + size], key=lambda view: not isinstance(view, ImageView))
+        for start in range(0, max(len(views), 1), size)
+    ]
+
+
+def _marked(made: Sketch, cursor: Cursor, shape: tuple[int, ...]) -> Sketch:
+    view, at = made.view, (cursor.row, cursor.column)
+    if isinstance(view, ImageView) and view.probed and view.values.shape[:2] == shape:
+        known = colours.has_scale(view) and np.isfinite(view.values[at])
+        return replace(made, mark=at, note=f"{view.values[at]:.3g} {view.unit}" if known else "")
+    if isinstance(view, ScatterView) and view.x.shape == shape and np.isfinite(view.x[at]):
+        return replace(made, mark=(float(view.x[at]), float(view.y[at])))
+    return made
+
+
+class Sketcher:
+    """`ask` leaves a wish in a box that holds one; `sheet` is the last that was fulfilled."""
+
+    def __init__(self) -> None:
+        self.wish = Wish()
+        self.sheet = Sheet(self.wish)
+        self._asked = threading.Event()
+        self._closed = False
+        self._scales = Scales()
+        self._pages: list[list[View]] = [[]]
+        self._plain: list[Sketch] = []  # the page without its cursor
+        self._thread = threading.Thread(target=self._run, name="photopsy-sketcher", daemon=True)
+        self._thread.start()
+
+    def ask(self, **changes: Any) -> None:
+        wish = replace(self.wish, **changes)
+        if wish != self.wish:
+            self.wish = wish
+            self._asked.set()
+
+    def close(self) -> None:
+        self._closed = True
+        self._asked.set()
+
+    def _run(self) -> None:
+        while self._asked.wait() and not self._closed:
+            self._asked.clear()
+            wish = self.wish
+            try:
+                self.sheet = self._fulfil(wish, Wish() if self.sheet.failure else self.sheet.wish)
+            except Exception as error:
+                logging.getLogger(__name__).exception("a picture could not be drawn")
+                self.sheet = Sheet(wish, failure=f"The pictures could not be drawn: {error!r}")
+
+    def _fulfil(self, wish: Wish, before: Wish) -> Sheet:
+        if wish.scene != before.scene:
+            self._scales = Scales()
+        if wish.picture is None:
+            self._pages, self._plain = [[]], []
+            return Sheet(wish)
+        if wish.picture is not before.picture:
+            self._pages = paginate(wish.picture.views())
+        if replace(wish, cursor=None) != replace(before, cursor=None):
+            self._plain = self._sketch_page(self._pages[min(wish.page, len(self._pages) - 1)], wish.selection)
+        return Sheet(wish, tuple(self._with_cursor(wish.picture, wish.cursor)), len(self._pages))
+
+    def _sketch_page(self, views: list[View], selection: Selection | None) -> list[Sketch]:
+        plots = [view for page in self._pages for view in page if isinstance(view, ScatterView)]
+        plot = next((view for view in plots if selection and view.title == selection.title), None)
+        selected = selection.pixels_of(plot) if selection and plot else None
+        made = [sketch(self._scales.steady(view), selected) for view in views]
+        if selected is None:
+            return made
+        note = f"{selected.sum():,} pixels"
+        return [replace(one, note=note) if one.view is plot else one for one in made]
+
+    def _with_cursor(self, picture: Picture, cursor: Cursor | None) -> list[Sketch]:
+        probed = [made.view for made in self._plain if isinstance(made.view, ImageView) and made.view.probed]
+        if not probed:
+            return self._plain
+        shape = probed[0].values.shape[:2]
+        if cursor is None or not (cursor.row < shape[0] and cursor.column < shape[1]):
+            cursor = Cursor(probed[-1].title, shape[0] // 2, shape[1] // 2)
+        found = picture.analysis.probe(cursor.row, cursor.column) if picture.analysis else []
+        # Of several, such as one a band, the one that is named in the picture's title.
+        titles = [cursor.title, *(view.title for view in probed)]
+        named = [view for title in titles for view in found if view.title.partition(":")[0] in title]
+        view = next(iter(named + found), CurveView("", (), "", ""))
+        probe = sketch(replace(view, title=" · ".join(filter(None, [_PROBE, view.title]))))
+        return [*(_marked(made, cursor, shape) for made in self._plain), probe]

@@ -1,0 +1,60 @@
+"""What is always in sight: whose lesion it is, whether it is simulated, the dose, the light, and Stop."""
+
+from collections.abc import Callable
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QProgressBar
+
+from photopsy.acquisition.safety import DOSE_LIMIT_J_M2
+from photopsy.app.console.state import Phase, State
+from photopsy.app.console.theme import Card, Label, button, column, row
+
+_RUNS = (Phase.REFERENCE, Phase.AIMING, Phase.CAPTURING, Phase.CLOSING)
+
+
+def _light(state: State, light_on: bool | None) -> tuple[str, str]:
+    if light_on is None:
+        return "LAMP NOT CONTROLLED", "plain"
+    if light_on and state.doing not in _RUNS:
+        return "LIGHT MAY BE ON", "error"
+    if light_on or state.doing is Phase.AIMING:  # it is off for a moment between pictures, and would flicker
+        return "●  LIGHT ON", "warning"
+    silent = state.study is not None and not state.has_answered and not state.station.review_only
+    return ("LIGHT UNKNOWN", "plain") if silent else ("○  LIGHT OFF", "plain")
+
+
+class StatusBar(Card):
+    def __init__(self, stop: Callable[[], None]) -> None:
+        super().__init__()
+        self.whose, self._where = Label(look="large"), Label(look="quiet")
+        self.simulated = Label("SIMULATED", "chip", rigid=True)
+        self.blinded = Label("BLINDED", "chip", rigid=True)
+        self.simulated.say("SIMULATED", "marked")
+        self.light = Label(look="chip", rigid=True)
+        self.light.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self.light.setMinimumWidth(150)
+        self.dose = Label(rigid=True)
+        self._used = QProgressBar(maximum=int(DOSE_LIMIT_J_M2), textVisible=False)
+        self._used.setFixedWidth(176)
+        self.stop = button("STOP  (Esc)", lambda: None, "stop")
+        self.stop.pressed.connect(stop)  # not on release
+        dose = column(Label("ULTRAVIOLET DOSE", "heading"), self.dose, self._used, gap=2)
+        names = column(self.whose, self._where, gap=0)
+        self.setLayout(
+            row((names, 1), self.blinded, self.simulated, dose, self.light, self.stop, gap=14, margin=8)
+        )
+
+    def show_light(self, state: State, light_on: bool | None) -> None:
+        self.light.say(*_light(state, light_on))
+
+    def show_state(self, state: State) -> None:
+        place, dose = state.place, state.dose_j_m2
+        self.whose.say(f"Subject {place.subject}  ·  Lesion {place.lesion}" if place else "No lesion chosen")
+        study = state.study and f"Study {state.study.root.name}"
+        self._where.say("  ·  ".join(filter(None, [place and place.site, state.station.title, study])))
+        stored = state.picture if state.picture and state.picture.stored else None
+        self.simulated.setVisible(stored.simulated if stored else state.simulated)
+        self.blinded.setVisible(state.blinded)
+        text = "–" if dose is None else f"{dose:,.0f} of {DOSE_LIMIT_J_M2:,.0f} J/m²"
+        self.dose.say(text, "warning" if (dose or 0) > DOSE_LIMIT_J_M2 / 2 else "plain")
+        self._used.setValue(int(min(dose or 0, DOSE_LIMIT_J_M2)))
