@@ -1,7 +1,9 @@
 """What every command shares: `--json`, `--debug`, exit statuses, progress and plain tables."""
 
+import errno
 import inspect
 import json
+import re
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -113,6 +115,13 @@ def showing_progress() -> Iterator[Callable[[str, int, int], None]]:
         )
 
 
+def _printable(text: str, stream: Any) -> str:
+    """A user's note must not steer the terminal, nor a name in another script fail on a Windows pipe."""
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    text = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", " ", text)
+    return text.encode(encoding, "backslashreplace").decode(encoding)
+
+
 def _failure(error: BaseException) -> Reply:
     if isinstance(error, KeyboardInterrupt):
         message, status = "interrupted", 130
@@ -123,10 +132,14 @@ def _failure(error: BaseException) -> Reply:
             error, FileNotFoundError | IsADirectoryError | NotADirectoryError | FileExistsError
         )
         message, status = f"{error.filename}: {error.strerror}", 2 if mistyped else 1
+    elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EFBIG, errno.EIO):
+        message, status = f"a file could not be read or written: {error.strerror}", 1
+    elif isinstance(error, MemoryError):
+        message, status = "out of memory; close other programs, or split the job into parts", 1
     else:
         message, status = f"unexpected {error!r}; run again with --debug and report the traceback", 1
     message = " ".join([message, *getattr(error, "__notes__", [])])
-    print(f"photopsy: {message}", file=sys.stderr)
+    print(_printable(f"photopsy: {message}", sys.stderr), file=sys.stderr)
     return Reply({"error": message}, "", status)
 
 
@@ -134,7 +147,8 @@ def _emit(reply: Reply, as_json: bool, stream: Any) -> None:
     from photopsy.data.store.documents import plain
 
     if as_json or reply.text:
-        print(json.dumps(plain(reply.data)) if as_json else reply.text, file=stream, flush=True)
+        text = json.dumps(plain(reply.data)) if as_json else _printable(reply.text, stream)
+        print(text, file=stream, flush=True)
 
 
 def as_command(function: Callable[..., Reply | Iterator[Reply]]) -> Callable[..., None]:

@@ -171,6 +171,7 @@ class Session:
     def _take(
         self, instrument: Instrument, step: Step, prompt: Prompt | None, calibration: Calibration | None
     ) -> Recording:
+        self.study.check_room()
         if prompt is not None:
             prompt(step)
         elif self._scene is None:
