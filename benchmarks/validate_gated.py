@@ -21,7 +21,7 @@ LOW_GAIN = optics.Settings(mcp_volts=490)  # so that a bright specimen stays wit
 
 
 def errors(result: Result, truth: Result) -> np.ndarray:
-    return np.array([result.features[name] / truth.features[name] - 1 for name in LIFETIMES])
+    return np.array([result.features.get(name, np.nan) / truth.features[name] - 1 for name in LIFETIMES])
 
 
 def median_bound(phantom: Phantom, settings: optics.Settings) -> float:

@@ -92,8 +92,8 @@ class Scan(Options):
         delays = self.delays_ps()
         if self.order == "ascending":
             return delays, ()
-        # The peak, the rising edge and their neighbours fix the time origin; then the widest gap is halved.
-        wanted = [self.pulse_ps + gate_ps * share for share in (1, 0, 0.5, 2)] + [delays[0], delays[-1]]
+        # The peak and the rising edge, from its foot, fix the time origin; then the widest gap is halved.
+        wanted = [self.pulse_ps + gate_ps * share for share in (1, 0, -0.5, 0.5, 2)] + [delays[0], delays[-1]]
         order = list(dict.fromkeys(int(np.abs(delays - delay).argmin()) for delay in wanted))
         everyone = np.arange(self.gates)
         gap = np.abs(everyone[:, None] - order).min(axis=1)

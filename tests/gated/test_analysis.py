@@ -159,7 +159,7 @@ def test_saturated_and_missing_pixels_get_a_reason_and_do_not_spread(site):
     assert np.abs(errors(result, site.truth)).max() < 0.03
 
 
-@pytest.mark.parametrize("frame", [5, 9, 70])
+@pytest.mark.parametrize("frame", [6, 9, 70])
 def test_a_gate_that_missed_its_light_is_left_out_and_named(site, frame):
     def darken(stack):
         stack[frame] = site.calibration.arrays["dark"].round()

@@ -199,7 +199,9 @@ class GatedAnalysis(Analysis):
         if model.spare_gates < 0:
             problem = "Too few gates lie on the decay to fit it. Check the delays and the window."
             return replace(picture, problems=(*picture.problems, problem))
-        model, site = model.fit_site(decay * pixels, pixels)
+        model, whole = model.fit_site(decay * pixels, pixels)
+        site = model.fit_past_pulse(decay * pixels, pixels)
+        curve = np.where(site.used, site.curve(), whole.curve()) / pixels
         late_ns = None if model.response is None else self._references.late_ns
         if late_ns is not None:  # the site's shift already holds its mean
             late_ns = late_ns - np.average(late_ns[tissue], weights=signal[tissue].clip(1e-6))
@@ -209,8 +211,8 @@ class GatedAnalysis(Analysis):
         fitted.reason[self._unreadable.ravel()] = Reason.NOT_FINITE
         self._fitted = _Fitted(stack, pixel_model, tissue, fitted.binning.reshape(self._shape), late_ns)
 
-        curves = {"times_ns": stack.times_ns, "decay": decay, "decay_fit": site.curve() / pixels}
-        features, problems = self._site_features(site, model, decay, pixels)
+        curves = {"times_ns": stack.times_ns, "decay": decay, "decay_fit": curve}
+        features, problems = self._site_features(site, model, decay, curve, pixels)
         if np.isfinite(fitted.precision):
             features["precision"] = fitted.precision
         if model.sensitivity is not None:
@@ -254,7 +256,7 @@ class GatedAnalysis(Analysis):
         return replace(model, components=min(options.map_components or 2, model.components))
 
     def _site_features(
-        self, site: DecayFit, model: Model, decay: np.ndarray, pixels: int
+        self, site: DecayFit, model: Model, decay: np.ndarray, curve: np.ndarray, pixels: int
     ) -> tuple[dict[str, float], list[str]]:
         if not site.valid:
             return {}, [f"The site's mean decay has no fit: {Reason(int(site.reason)).text}."]
@@ -286,7 +288,7 @@ class GatedAnalysis(Analysis):
             problems.append(
                 f"The pulse lies {site.shift_ns:+.2f} ns from the calibration's. Calibrate again."
             )
-        misfit = np.nan_to_num(np.abs(decay - site.curve() / pixels)) / np.ptp(decay)
+        misfit = np.nan_to_num(np.abs(decay - curve)) / np.ptp(decay)
         if misfit.max() > _WORST_GATE:
             problems.append(
                 f"The gate at {model.times_ns[misfit.argmax()]:.2f} ns misses the fit by "
@@ -306,7 +308,7 @@ class GatedAnalysis(Analysis):
             line[:3] = row, column, radius
             inside = (np.hypot(y - row, x - column) <= radius) & usable
             if pixels := int(inside.sum()):
-                fit = model.fit(stack.mean_decay(inside) * pixels, pixels)
+                fit = model.fit_past_pulse(stack.mean_decay(inside) * pixels, pixels)
                 line[3:] = fit.tau_intensity_ns, fit.tau_intensity_error_ns * model.error_scale(fit)
         return table
 

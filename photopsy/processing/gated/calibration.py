@@ -44,6 +44,11 @@ class Response:
         return cls(fine_ns, spline(fine_ns) + lifetime_ns * spline(fine_ns, 1))
 
     @property
+    def width_ns(self) -> float:
+        """Of a response `(t,)`, at half its height."""
+        return float(np.ptp(self.times_ns[self.values > self.values.max() / 2]))
+
+    @property
     def centre_ns(self) -> np.ndarray:
         """The centroid of the main peak."""
         pooled = self.values.reshape(len(self.values), -1).sum(axis=1)

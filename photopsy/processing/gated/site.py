@@ -15,6 +15,7 @@ from photopsy.processing.phasor import phasors
 
 _MOST_STRAY = 3
 _STRAY_SIGMAS = 6
+_GATE_EDGE_NS = 0.15
 
 
 @dataclass(frozen=True)
@@ -106,6 +107,18 @@ class Model:
                 worst = int(np.flatnonzero(falling)[misses.argmax()])
                 return replace(self, stray=(*self.stray, worst)).fit_site(sums, pixels)
         return replace(self, shift_ns=fit.shift_ns), fit
+
+    def fit_past_pulse(self, sums: np.ndarray, pixels: int) -> DecayFit:
+        """Fit a sum of many pixels without the gates that the pulse falls in, once they have given the shift.
+
+        It has so many photons that 2 ps of error in those delays would outweigh its noise.
+        """
+        if self.response is None:
+            return self.fit(sums, pixels)
+        since_ns = self.times_ns - self.response.centre_ns - (self.shift_ns or 0)
+        edge = np.flatnonzero(np.abs(since_ns) < self.response.width_ns / 2 + _GATE_EDGE_NS).tolist()
+        narrower = replace(self, stray=(*self.stray, *edge))
+        return (narrower if narrower.spare_gates >= 0 else self).fit(sums, pixels)
 
     def error_scale(self, fit: DecayFit) -> float:
         """Errors grow where residuals exceed the photon noise, as with flicker or a blurring intensifier."""
