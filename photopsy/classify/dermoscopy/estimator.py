@@ -1,0 +1,150 @@
+"""Training and scoring of any of the seven networks."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import nn
+
+from photopsy.classify.classifier import Arrays, Setup
+from photopsy.classify.deep import validation_split
+from photopsy.classify.deep.backbones import Backbone, from_arrays, to_arrays
+from photopsy.classify.deep.loop import Course, choose_device, train
+from photopsy.classify.dermoscopy import networks
+from photopsy.classify.dermoscopy.encoding import Encoder
+from photopsy.classify.dermoscopy.networks import Kind, Network, Trunk
+from photopsy.classify.dermoscopy.options import NetworkOptions
+from photopsy.classify.dermoscopy.sequences import TEN_CROPS, Crop, Lesion, random_crop, window
+from photopsy.classify.metrics import best_threshold
+from photopsy.data.records import Json
+
+
+class Sequences(Course):
+    def __init__(
+        self, estimator: "Estimator", lesions: np.ndarray, y: np.ndarray, split: tuple[np.ndarray, np.ndarray]
+    ) -> None:
+        self._estimator, self._options = estimator, estimator.options
+        self._lesions, self._y, (self._train, self._held) = lesions, y, split
+        # Each class weighs the same, so that a risk of one half is the point of doubt.
+        self._weights = (len(self._train) / 2 / np.bincount(y[self._train])).astype(np.float32)
+        # Score fusion learns from single images, and differs only in its test.
+        self._length = 1 if estimator.kind == "score-fusion" else estimator.length
+        self._drawn: dict[tuple[int, int], tuple[range, Crop]] = {}
+
+    def _batches(self, rows: np.ndarray) -> list[np.ndarray]:
+        """Even ones, since batch normalisation fails on a lone example."""
+        count = min(-(-len(rows) // self._options.batch), max(len(rows) // 2, 1))
+        return np.array_split(rows, count) if len(rows) else []
+
+    def epoch(self, rng: np.random.Generator) -> list[np.ndarray]:
+        return self._batches(rng.permutation(self._train))
+
+    def validation(self) -> list[np.ndarray]:
+        return self._batches(self._held)
+
+    def _draw(self, lesion: Lesion, rng: np.random.Generator) -> tuple[range, Crop]:
+        return window(lesion.visits, self._length, rng if self._length > 1 else None), random_crop(rng)
+
+    def _view(self, lesion: Lesion, rng: np.random.Generator | None) -> tuple[range, Crop]:
+        if rng is None:
+            return window(lesion.visits, self._length), TEN_CROPS[0]
+        if not self._options.augmentations:
+            return self._draw(lesion, rng)
+        key = lesion.digest, int(rng.integers(self._options.augmentations))
+        if key not in self._drawn:  # by content, so that every fold and network draws the same
+            self._drawn[key] = self._draw(lesion, np.random.default_rng([self._estimator.seed, *key]))
+        return self._drawn[key]
+
+    def load(self, batch: np.ndarray, rng: np.random.Generator | None) -> list[np.ndarray]:
+        encoder, changes = self._estimator.encoder, self._estimator.reads_changes
+        keep, rows = rng is None or self._options.augmentations > 0, []
+        for lesion in self._lesions[batch]:
+            visits, crop = self._view(lesion, rng)
+            (features,) = encoder.features(lesion, visits, [crop], changes=changes, keep=keep)
+            rows.append(encoder.sequence(features, self._length, self._length, changes=changes))
+        y = self._y[batch]
+        return [y.astype(np.float32), self._weights[y], *map(np.array, zip(*rows, strict=True))]
+
+    def loss(self, network: nn.Module, *tensors: torch.Tensor) -> torch.Tensor:
+        y, weights, *features = tensors
+        return networks.loss(network(*(each.float() for each in features)), y, weights)
+
+
+class Estimator:
+    """Each row of X is a Lesion."""
+
+    encoder: Encoder
+    network: Any
+    architecture: str
+    epochs: int
+    threshold_ = 0.5
+
+    def __init__(self, kind: Kind, setup: Setup) -> None:
+        self.kind, self._setup, self.seed = kind, setup, setup.seed
+        self.options: NetworkOptions = setup.options
+        self.length = 1 if kind == "single-image" else self.options.length
+        self.reads_changes = kind in ("two-stream", "temporal")
+        self._frozen = self.options.frozen_stages if self.options.pretrained else 0
+
+    def fit(self, X: np.ndarray, y: np.ndarray, groups: np.ndarray | None = None) -> Self:
+        setup, options = self._setup, self.options
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(self.seed)
+            backbone = Backbone(options.backbone, pretrained=options.pretrained, stages=options.stages)
+        self.architecture = backbone.architecture
+        trunk = Trunk(backbone, self._frozen)
+        self.encoder = Encoder(trunk, options.backbone, options, choose_device(options.device))
+        subjects = np.arange(len(y)) if groups is None else groups
+        split = validation_split(y, subjects, options.validation, self.seed)
+        self.network, history = train(
+            lambda: Network(self.kind, backbone, self._frozen),
+            Sequences(self, X, y, split),
+            options,
+            seed=self.seed,
+            checkpoints=setup.checkpoints,
+            progress=setup.progress,
+        )
+        self.epochs = history.best_epoch
+        if len(set(y[split[1]])) == 2:
+            self.threshold_ = best_threshold(y[split[1]] == 1, self.predict_proba(X[split[1]])[:, 1])
+        return self
+
+    def predict_proba(self, X: np.ndarray) -> np.ndarray:
+        risk = np.array([self.risks(lesion)[0][""] for lesion in X])
+        return np.column_stack([1 - risk, risk])
+
+    @torch.inference_mode()
+    def risks(
+        self, lesion: Lesion, latest: Sequence[int] = (), *, keep: bool = True
+    ) -> list[dict[str, float]]:
+        """Of the whole and of each stream, as the mean over the crops; given the `latest` so many visits."""
+        encoder, changes = self.encoder, self.reads_changes
+        visits, crops = window(lesion.visits, self.length), TEN_CROPS[: self.options.crops]
+        features = encoder.features(lesion, visits, crops, changes=changes, keep=keep)
+        found = []
+        for count in latest or [self.length]:
+            # Scores of single images are averaged as they are; padding would count the first one twice.
+            length = min(count, len(visits)) if self.kind == "score-fusion" else self.length
+            rows = [encoder.sequence(each, count, length, changes=changes) for each in features]
+            inputs = (torch.from_numpy(np.array(each)).float() for each in zip(*rows, strict=True))
+            with torch.autocast(encoder.device.type, encoder.half, enabled=encoder.half is not None):
+                logits = self.network(*(each.to(encoder.device) for each in inputs))
+            found.append({name: float(each.sigmoid().mean()) for name, each in logits.items()})
+        return found
+
+    def _whole(self) -> nn.Module:
+        return nn.ModuleDict({"trunk": self.encoder.trunk, "network": self.network})
+
+    def saved(self) -> tuple[Arrays, Json]:
+        return to_arrays(self._whole()), {"architecture": self.architecture, "epochs": self.epochs}
+
+    def restore(self, arrays: Arrays, values: Json) -> Self:
+        self.architecture, self.epochs = values["architecture"], values["epochs"]
+        backbone = Backbone(self.architecture, pretrained=False, stages=self.options.stages)
+        device = choose_device()  # the one that it was trained on need not be here
+        self.encoder = Encoder(Trunk(backbone, self._frozen), object(), self.options, device)
+        network = Network(self.kind, backbone, self._frozen)
+        self.network = network.to(device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+        from_arrays(self._whole(), arrays)
+        return self

@@ -1,0 +1,49 @@
+"""The settings that all seven networks share, so that they are compared on equal terms."""
+
+from typing import Any, Literal
+
+from pydantic import Field, model_validator
+
+from photopsy.classify.deep import TrainingOptions
+from photopsy.data.dermoscopy import MOST_VISITS
+
+# The paper does not say how long it trained, nor how much it kept for validation.
+PAPER = {
+    "size": 320,
+    "frozen_stages": 0,
+    "augmentations": 0,
+    "epochs": 100,
+    "patience": 30,
+    "schedule": "plateau",
+    "learning_rate": 1e-3,
+    "weight_decay": 0,
+    "validation": 0.1,
+}
+
+
+class NetworkOptions(TrainingOptions):
+    recipe: Literal["frozen", "paper"] = Field(
+        "frozen",
+        description="paper makes the paper's settings the defaults: all layers learn. It needs a GPU.",
+    )
+    backbone: str = Field("resnet34.tv_in1k", description="A ResNet or VGG of timm's, or a folder with one.")
+    pretrained: bool = Field(True, description="Start from the backbone's ImageNet weights.")
+    size: int = Field(224, ge=32, le=1024, description="Crops are resampled to this many pixels a side.")
+    stages: int = Field(5, ge=1, le=5, description="How many of the backbone's five are used.")
+    frozen_stages: int = Field(5, ge=0, le=5, description="The first so many keep their ImageNet weights.")
+    length: int = Field(4, ge=2, le=MOST_VISITS, description="Visits in a sequence; the latest are scored.")
+    augmentations: int = Field(
+        8, ge=0, le=1000, description="Of each lesion, drawn once and reused; 0 draws anew at every step."
+    )
+    crops: int = Field(10, ge=1, le=10, description="Averaged in a test: centre and corners, each mirrored.")
+    epochs: int = Field(60, ge=1, description="The most passes over the training data.")
+    learning_rate: float = Field(3e-3, gt=0, le=1, description="Adam's, at the start.")
+    weight_decay: float = Field(0.1, ge=0, description="Decoupled, as in AdamW.")
+    schedule: Literal["constant", "cosine", "plateau"] = Field("cosine", description="Of the learning rate.")
+    validation: float = Field(0, ge=0, le=0.5, description="The share of subjects kept for validation.")
+    mixed_precision: bool = Field(True, description="Train and score in 16 bits where that is faster.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _follow_recipe(cls, values: Any) -> Any:
+        return PAPER | values if isinstance(values, dict) and values.get("recipe") == "paper" else values

@@ -1,0 +1,132 @@
+"""A photograph's result, which holds the lesion's earlier visits aligned to it."""
+
+import cmath
+import itertools
+import math
+from datetime import UTC, date, datetime
+
+import numpy as np
+from pydantic import Field
+
+from photopsy.data.dermoscopy import CHANNELS, MOST_VISITS
+from photopsy.data.options import Options
+from photopsy.data.records import Frame, Map, Recording, Result
+from photopsy.processing.analysis import Analysis, Job
+from photopsy.processing.dermoscopy.pictures import inset
+from photopsy.processing.dermoscopy.series import NOT_ALIGNED, Comparison, compare_visits
+from photopsy.processing.dermoscopy.visit import SIZE, Visit, visit_of
+
+DARKER = "% darker"
+
+
+class DermoscopyOptions(Options):
+    working_size: int = Field(
+        SIZE, ge=96, le=1024, description="Larger photographs are reduced to about this many pixels a side."
+    )
+
+
+class DermoscopyAnalysis(Analysis):
+    options = DermoscopyOptions
+    earlier_captures = MOST_VISITS - 1
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self._pixels: np.ndarray | None = None
+
+    def add(self, frame: Frame) -> None:
+        self._pixels = frame.array
+
+    def result(self) -> Result:
+        if self._pixels is None:
+            return Result(complete=False)
+        job, size = self.job, self.job.options.working_size
+        today = _day(job.taken)
+        # A day's last photograph stands for it: a retake is no visit.
+        earlier = {_day(one.taken): one for one in job.earlier if _day(one.taken) != today}
+        days = [*earlier, today]
+        visits = [*(_visit(one, size) for one in earlier.values()), visit_of(self._pixels, size)]
+        found = compare_visits(visits)
+        problems = _problems(found, days) or _repeats(visits, days)
+        pixel_um = job.header.settings.get("pixel_um")
+        pixel_um = pixel_um and pixel_um * found.latest.reduction
+        return Result(
+            maps=_maps(found, pixel_um),
+            curves={
+                "days_before": np.array([(today - days[index]).days for index in found.used]),
+                "growth_percent": np.r_[np.nan, found.growth_percent],
+                "turn_deg": np.array([math.degrees(cmath.phase(pose.factor)) for pose in found.poses]),
+                "scale": np.array([abs(pose.factor) for pose in found.poses]),
+            },
+            features=_features(found, pixel_um),
+            problems=problems,
+            hints=() if problems else _hints(found, days),
+            settings={"working_size": size, "visits": [days[index].isoformat() for index in found.used]},
+            domain={"working_size": size, "colour": found.in_colour},
+        )
+
+
+def _day(taken: datetime | None) -> date:
+    return (taken or datetime.now(UTC)).date()
+
+
+def _visit(recording: Recording, size: int) -> Visit:
+    return visit_of(next(iter(recording.frames)).array, size)
+
+
+def _maps(found: Comparison, pixel_um: float | None) -> dict[str, Map]:
+    steps = (pixel_um, pixel_um) if pixel_um else None
+    maps = {
+        "photographs": Map(found.photographs, "tyxc", "", steps, CHANNELS[3]),
+        "cleaned": Map(found.cleaned, "tyxc", "", steps, CHANNELS[3]),
+        "regions": Map(found.regions, "tyx", "0 unseen, 1 skin, 2 lesion", steps),
+    }
+    if len(found.change):
+        maps["change"] = Map(found.change.round(1), "tyx", DARKER, steps)
+    if found.total_change is not None:
+        maps["total_change"] = Map(found.total_change.round(1), "yx", DARKER, steps)
+    return maps
+
+
+def _features(found: Comparison, pixel_um: float | None) -> dict[str, float]:
+    latest = found.latest
+    features = {"visits": len(found.used), "total_growth_percent": found.total_growth_percent}
+    if found.used[1:]:
+        features["growth_percent"] = found.growth_percent[-1]
+    if pixel_um and not latest.problem and not (latest.outline & ~inset(latest.field, 1)).any():
+        features["area_mm2"] = latest.outline.sum() * (pixel_um / 1000) ** 2
+    return {name: float(value) for name, value in features.items() if math.isfinite(value)}
+
+
+def _problems(found: Comparison, days: list[date]) -> tuple[str, ...]:
+    if found.latest.problem:
+        return (f"{found.latest.problem}; take it again",)
+    failed = [days[index].isoformat() for index, why in sorted(found.left_out.items()) if why == NOT_ALIGNED]
+    if failed and not found.used[1:]:
+        return (
+            f"the photograph could not be aligned with any earlier one: {', '.join(failed)}. Check that they "
+            "show the same lesion, in focus; take it again, or exclude the wrong one with `photopsy amend`",
+        )
+    return ()
+
+
+def _repeats(visits: list[Visit], days: list[date]) -> tuple[str, ...]:
+    """One file under two dates would pass for a lesion that has not changed."""
+    for (day, visit), (later_day, later) in itertools.combinations(zip(days, visits, strict=True), 2):
+        if np.array_equal(visit.photograph, later.photograph):
+            return (
+                f"the visits of {day} and {later_day} have the very same photograph; exclude the wrong one "
+                "with `photopsy amend`",
+            )
+    return ()
+
+
+def _hints(found: Comparison, days: list[date]) -> tuple[str, ...]:
+    left_out = [
+        f"The visit of {days[index]} is left out: {why}." for index, why in sorted(found.left_out.items())
+    ]
+    unmeasured = [
+        f"No growth is given from {days[before]} to {days[after]}: {why}."
+        for before, after, why in zip(found.used, found.used[1:], found.no_growth, strict=False)
+        if why
+    ]
+    return (*left_out, *unmeasured)

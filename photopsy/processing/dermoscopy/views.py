@@ -1,0 +1,97 @@
+"""What a clinician sees of a lesion's visits."""
+
+import math
+
+import numpy as np
+
+from photopsy.data.dermoscopy import LESION, STREAM_RISKS, UNSEEN
+from photopsy.data.records import Result
+from photopsy.data.views import CurveView, ImageView, Series, TableView, View
+from photopsy.processing.dermoscopy.pictures import narrowed, resized, side
+
+_NOW, _BEFORE = (255, 255, 255), (0, 230, 255)
+_CHANGE_LIMITS = (-40.0, 40.0)
+
+
+def views(result: Result) -> list[View]:
+    if "photographs" not in result.maps:
+        return []
+    maps, days = result.maps, result.settings["visits"]
+    photographs, regions = maps["photographs"].array[:], maps["regions"].array[:]
+    steps = maps["regions"].pixel_um
+    scale = steps and (steps[0], steps[1])
+    lesions = regions == LESION
+    found: list[View] = [
+        ImageView(f"Photograph of {days[-1]}", photographs[-1], pixel_um=scale or None, key=True)
+    ]
+
+    def change(values: np.ndarray, since: int, *, key: bool) -> ImageView:
+        title, unit = f"Change since {days[since]}, with that day's outline", maps["change"].unit
+        return ImageView(
+            title, values, unit, _CHANGE_LIMITS, "coolwarm", scale or None, outline=lesions[since], key=key
+        )
+
+    if len(days) == 1:
+        drawn = _drawn(maps["cleaned"].array[-1], (lesions[-1], _NOW))
+        found.append(ImageView("Outline, with hair and the light's colour removed", drawn, key=True))
+    else:
+        earlier = photographs[-2] * (regions[-2] != UNSEEN)[..., None]
+        drawn = _drawn(maps["cleaned"].array[-1], (lesions[0], _BEFORE), (lesions[-1], _NOW))
+        found += [
+            ImageView(f"Photograph of {days[-2]}, aligned", earlier, pixel_um=scale or None, key=True),
+            change(maps["change"].array[-1], -2, key=True),
+            ImageView(f"Outline now (white) and on {days[0]} (blue)", drawn, key=True),
+        ]
+        if "total_change" in maps:
+            found.append(change(maps["total_change"].array[:], 0, key=False))
+            found.append(ImageView("Every visit, aligned, oldest first", _sheet(photographs, regions)))
+        found += _growth(result)
+    if parts := {name: risk for name, risk in result.features.items() if name in STREAM_RISKS}:
+        rows = tuple((STREAM_RISKS[name], f"{100 * risk:.0f} %") for name, risk in parts.items())
+        found.append(TableView("What the decision rests on", ("Judged by", "Probability of melanoma"), rows))
+    return found
+
+
+def _drawn(picture: np.ndarray, *outlines: tuple[np.ndarray, tuple[int, int, int]]) -> np.ndarray:
+    picture = picture.copy()
+    for mask, colour in outlines:
+        picture[mask & ~narrowed(mask, max(side(mask) / 200, 1))] = colour
+    return picture
+
+
+def _sheet(photographs: np.ndarray, regions: np.ndarray) -> np.ndarray:
+    across = math.ceil(math.sqrt(len(photographs)))
+    shape = [2 * length // across for length in photographs.shape[1:3]]
+    shown = photographs * (regions != UNSEEN)[..., None]
+    tiles = [
+        np.pad(resized(each, tuple(shape)), ((2, 2), (2, 2), (0, 0)), constant_values=255) for each in shown
+    ]
+    tiles += [np.full_like(tiles[0], 255)] * (-len(tiles) % across)
+    return np.vstack([np.hstack(tiles[start : start + across]) for start in range(0, len(tiles), across)])
+
+
+def _growth(result: Result) -> list[View]:
+    days, steps, before = (
+        result.settings["visits"],
+        result.curves["growth_percent"],
+        result.curves["days_before"],
+    )
+    total = 100 * (np.cumprod(np.r_[1, 1 + steps[1:] / 100]) - 1)
+
+    def signed(percent: float) -> str | None:
+        return f"{round(percent):+d} %" if math.isfinite(percent) else None
+
+    rows = tuple(
+        (day, signed(step), signed(whole) if day != days[0] else None)
+        for day, step, whole in zip(days, steps, total, strict=True)
+    )
+    table = TableView("Growth in area", ("Visit", "Since the one before", f"Since {days[0]}"), rows)
+    if np.isfinite(total).sum() < 2:
+        return [table]
+    since = before[0] - before
+    series = (Series("", since, total, "both"), Series("", since, 0 * since, "guide"))
+    limits = (min(np.nanmin(total) - 5, -10), max(np.nanmax(total) + 5, 30))  # so that noise looks small
+    return [
+        CurveView("Growth in area", series, f"Days since {days[0]}", "Growth (%)", y_limits=limits),
+        table,
+    ]

@@ -1,0 +1,1 @@
+"""Pigmented lesions that stay or grow, photographed over the years."""

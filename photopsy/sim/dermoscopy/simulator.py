@@ -1,0 +1,46 @@
+"""Cohorts under follow-up: one lesion a subject, and every other one a melanoma, as in the paper."""
+
+from collections.abc import Iterator
+from functools import lru_cache, partial
+
+import numpy as np
+
+from photopsy.data.dermoscopy import MOST_VISITS, header
+from photopsy.data.records import Frame, Recording
+from photopsy.sim.dermoscopy.camera import photograph
+from photopsy.sim.dermoscopy.phantom import SKIN_MELANIN, DermoscopySimulation, make_phantom
+from photopsy.sim.simulator import Case, Simulator
+
+_phantom = lru_cache(4)(make_phantom)  # a lesion's visits come one after another
+
+
+class DermoscopySimulator(Simulator):
+    options = DermoscopySimulation
+
+    def cohort(
+        self, subjects: int, seed: int, effect: float, options: DermoscopySimulation
+    ) -> Iterator[Case]:
+        for subject in range(subjects):
+            rng = np.random.default_rng([seed, subject])
+            own, melanoma = int(rng.integers(2**62)), (subject + seed) % 2
+            skin_type = options.skin_type or str(rng.choice(list(SKIN_MELANIN)))
+            visits = options.visits or min(1 + int(rng.negative_binomial(6, 2 / 3)), MOST_VISITS)
+            days = np.cumsum([0, *rng.integers(90, 270, visits - 1)]).tolist()
+            for day in days:
+                yield Case(
+                    subject,
+                    0,
+                    "melanoma" if melanoma else "naevus",
+                    partial(_record, own, skin_type, effect * melanoma, options, days[-1] - day),
+                    "person",
+                    day,
+                    {"skin_type": skin_type},
+                )
+
+
+def _record(
+    seed: int, skin_type: str, melanoma: float, options: DermoscopySimulation, days_before: int
+) -> Recording:
+    phantom = _phantom(seed, skin_type, melanoma, options)
+    pixels, truth = photograph(phantom, days_before / 365.25, options.size, [seed, days_before + 1])
+    return Recording(header(pixels), [Frame(0, pixels)], truth=truth)
