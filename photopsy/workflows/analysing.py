@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from photopsy.data.errors import InputError, PhotopsyError, require
+from photopsy.data.errors import InputError, PhotopsyError, StoreError, require
 from photopsy.data.options import Options, parse, share_out
 from photopsy.data.progress import Progress, each, quiet
 from photopsy.data.records import Result
@@ -84,7 +84,11 @@ class Plan:
 
     def store(self, result: Result | None) -> None:
         options = self.options.model_dump(mode="json", exclude_defaults=True)
-        self.capture.add_result(self.key, result, options, [other.key for other in self._earlier])
+        try:
+            self.capture.add_result(self.key, result, options, [other.key for other in self._earlier])
+        except StoreError as error:
+            error.add_note("(The raw data is stored, and `photopsy process` makes the result from it.)")
+            raise
 
 
 def refresh(capture: Capture, options: Mapping[str, Any] | None = None) -> bool:

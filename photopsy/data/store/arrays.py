@@ -69,6 +69,8 @@ def transferring(folder: Path, failure: str) -> Iterator[None]:
         yield
     except ValueError as error:
         cause = re.split(r" \[(?:source locations|tensorstore_spec|os_error_code)", str(error))[0]
+        if "Error writing" in cause:  # then come its temporary files, and last the system's reason
+            cause = cause.rpartition(": ")[2]
         raise StoreError(f"{folder} {failure}: {cause}") from error
 
 

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterator, Mapping
@@ -67,7 +68,8 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise StoreError(f"{path} cannot be written: {error.strerror or error}") from error
+        named = re.split(r"[/\\]\.[0-9a-f]{12}\b", str(path))[0]  # not a hidden folder, which is soon gone
+        raise StoreError(f"{named} cannot be written: {error.strerror or error}") from error
 
 
 def sync_folder(folder: Path) -> None:
