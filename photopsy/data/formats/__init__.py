@@ -39,6 +39,7 @@ READERS = {
     ".xlsx": "text",
     **dict.fromkeys((".hdr", ".raw", ".img", ".bil", ".bip", ".bsq", ".bin", ".cue"), "envi"),
     ".cu3s": "cu3s",
+    **dict.fromkeys((".jpg", ".jpeg", ".png"), "photograph"),
     "/": "davis",
     ".set": "davis",
     ".im7": "davis",
