@@ -25,7 +25,7 @@ MODALITY = Modality(
     demo=Demo(
         subjects=16,
         simulation={"weeks": (0, 3, 5, 7, 11)},
-        training={"size": 128, "epochs": 4, "folds": 1},
+        training={"size": 128, "epochs": 6, "validation": 0, "folds": 1},
         followed=2,
     ),
     trends={ATTENUATION: "Attenuation (1/mm)"},

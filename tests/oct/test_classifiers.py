@@ -14,7 +14,7 @@ from photopsy.classify.classifier import Example, Setup
 from photopsy.classify.deep.backbones import Backbone, to_arrays
 from photopsy.classify.oct import TASK, Cnn, Vgg16
 from photopsy.classify.oct.network import Weeks, relative_loss
-from photopsy.classify.oct.pictures import crop
+from photopsy.classify.oct.pictures import crop, enlarged
 from photopsy.classify.oct.shallow import RadiomicsOptions, Threshold, Tree, select_features
 from photopsy.classify.oct.volumes import objects
 from photopsy.data.errors import InputError
@@ -84,6 +84,20 @@ def test_vgg16_takes_training_steps_at_512_by_512():
     after = to_arrays(Vgg16().make(setup).fit(inputs, np.array([1, 0])).network.backbone)
     changed = {name[:8] for name in before if (before[name] != after[name]).any()}
     assert changed == {"stages.3", "stages.4"}
+
+
+def test_an_activation_is_drawn_where_its_cell_looks():
+    backbone = Backbone("resnet18", pretrained=False, stages=4).eval()
+    for weight in backbone.parameters():
+        weight.data.fill_(0.01)
+    picture = torch.ones(1, 1, 64, 256, requires_grad=True)
+    backbone.stages[0][3] = torch.nn.AvgPool2d(3, 2, 1)  # a maximum would favour one side among equals
+    backbone(picture)[0, :, 2, 8].sum().backward()
+    cells = np.zeros((4, 16), np.float32)
+    cells[2, 8] = 1
+    drawn = enlarged(cells, 64, 256, (backbone.early_cells,) * 2)
+    seen, shown = (np.average(np.arange(256), weights=w.sum(0)) for w in (picture.grad[0, 0].numpy(), drawn))
+    assert shown == pytest.approx(seen, abs=1)
 
 
 def test_the_crop_is_512_rows_that_start_above_the_skin():

@@ -40,6 +40,8 @@ class Backbone(nn.Module):
             parts = [nn.Sequential(*layers[a:b]) for a, b in zip([0, *ends], ends, strict=False)]
         self.stages = nn.ModuleList(parts[:stages])
         self.channels: list[int] = [info["num_chs"] for info in model.feature_info[:stages]]
+        # A ResNet's strides centre each cell of a feature map on its first pixel, not on its middle.
+        self.early_cells = 0.5 if isinstance(model, timm.models.ResNet) else 0.0
         self.frozen = frozen
         self.stages[:frozen].requires_grad_(False)
         for name, values in (("mean", _MEAN), ("deviation", _DEVIATION)):

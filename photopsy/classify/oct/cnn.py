@@ -8,7 +8,7 @@ from pydantic import Field
 
 from photopsy.classify.classifier import Arrays, Example, Setup, Verdict
 from photopsy.classify.deep import TrainingOptions, require_deep
-from photopsy.classify.oct.pictures import Visit, crop, kept_pictures, probability, resized
+from photopsy.classify.oct.pictures import Visit, crop, enlarged, kept_pictures
 from photopsy.classify.oct.volumes import NO_TISSUE, VolumeClassifier, objects, verdict
 from photopsy.data.records import Json, Map, Result
 
@@ -86,20 +86,27 @@ class Cnn(VolumeClassifier):
         bscans, rows, lines = volume.shape
         riskiest = int(np.nanargmax(risks))
 
-        highest = np.array([local.max(0) for local in activations.values()])
+        early = estimator.network.backbone.early_cells
+        shown = {index: _scaled(local, risks[index]) for index, local in activations.items()}
+        highest = np.array([local.max(0) for local in shown.values()])
         from_above = np.full((bscans, lines), np.nan, np.float32)
-        from_above[list(activations)] = probability(resized(highest, len(highest), lines))
+        from_above[list(activations)] = enlarged(highest, len(highest), lines, (0, early))
         section = np.zeros((rows, lines), np.float32)
         seen = section[crop(visit.top_rows[riskiest], rows)]
-        seen[:] = probability(resized(activations[riskiest], *seen.shape))
+        seen[:] = enlarged(shown[riskiest], len(seen), lines, (early, early))
 
         side, top = result.maps["bscan"].pixel_um, result.maps["en_face"].pixel_um
         maps = {
-            "activation": Map(section, "yx", "local risk", side),
-            "activation_en_face": Map(from_above, "yx", "local risk", top),
+            "activation": Map(section, "yx", "", side),
+            "activation_en_face": Map(from_above, "yx", "", top),
             "riskiest_bscan": Map(np.array(volume[riskiest]), "yx", result.maps["volume"].unit, side),
         }
         return verdict(risks, maps, {"riskiest_index": np.array([riskiest])})
+
+
+def _scaled(local: np.ndarray, risk: float) -> np.ndarray:
+    """From 0, where a place does not speak for melanoma, to the B-scan's risk where it does so most."""
+    return (risk * (np.maximum(local, 0) / max(local.max(), 1e-6)) ** 2).astype(np.float32)
 
 
 class Vgg16(Cnn):

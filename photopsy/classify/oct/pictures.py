@@ -51,6 +51,14 @@ def resized(values: np.ndarray, rows: int, columns: int) -> np.ndarray:
     return np.asarray(Image.fromarray(values).resize((columns, rows), Image.Resampling.BILINEAR))
 
 
+def enlarged(cells: np.ndarray, rows: int, columns: int, early: tuple[float, float]) -> np.ndarray:
+    """A map of cells on the picture's pixels. Each cell looks `early` of a cell before its own centre."""
+    (top, left), (height, width) = np.add(early, 1), cells.shape
+    padded = Image.fromarray(np.pad(cells, 1, mode="edge"))
+    box = (left, top, left + width, top + height)
+    return np.asarray(padded.resize((columns, rows), Image.Resampling.BILINEAR, box))
+
+
 class Visit:
     """One capture. It keeps three numbers for each B-scan, and shares a bounded store of pictures."""
 
@@ -80,8 +88,4 @@ class Visit:
         """Of each B-scan, from its local logits; NaN for one that was not scored."""
         logits = np.full(len(self.checksums), np.nan)
         logits[list(activations)] = [local.mean() for local in activations.values()]
-        return probability(logits)
-
-
-def probability(logits: np.ndarray) -> np.ndarray:
-    return (1 + np.tanh(logits / 2)) / 2
+        return (1 + np.tanh(logits / 2)) / 2

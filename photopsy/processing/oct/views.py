@@ -1,8 +1,10 @@
 """The pictures of an OCT result, with a model's evidence where there is some."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from photopsy.data.oct import PAPER_RADIOMICS
+from photopsy.data.oct import LEVELS_PER_DB, PAPER_RADIOMICS
 from photopsy.data.records import Map, Result
 from photopsy.data.views import CurveView, ImageView, Series, TableView, View
 
@@ -15,30 +17,31 @@ def views(result: Result) -> list[View]:
     limits = (0.0, 45.0 if maps["bscan"].unit.startswith("dB") else 255.0)
     below = np.arange(len(bscan))[:, None] - curves["surface_row"]
     found: list[View] = [
-        ImageView(
-            f"B-scan {result.settings['shown_bscan'] + 1} of {total}, with the analysed band",
-            bscan,
-            maps["bscan"].unit,
-            limits,
-            "gray",
-            _pixel(maps["bscan"]),
-            outline=(below >= 0) & (below < result.settings["band_rows"]),
-            key=True,
-        )
-    ]
-    if "activation" in maps:
-        found.append(
+        _section(
             ImageView(
-                f"Activation in B-scan {int(curves['riskiest_index'][0]) + 1}, the riskiest",
-                np.asarray(maps["activation"].array),
-                "local risk",
-                (0, 1),
-                "magma",
+                f"B-scan {result.settings['shown_bscan'] + 1} of {total} and its band",
+                bscan,
+                maps["bscan"].unit,
+                limits,
+                "gray",
                 _pixel(maps["bscan"]),
-                under=np.clip(np.asarray(maps["riskiest_bscan"].array) / 180, 0, 1),
+                outline=(below >= 0) & (below < result.settings["band_rows"]),
                 key=True,
             )
         )
+    ]
+    if "activation" in maps:
+        overlaid = ImageView(
+            f"Activation in B-scan {int(curves['riskiest_index'][0]) + 1}, the riskiest",
+            np.asarray(maps["activation"].array),
+            "activation",
+            (0, 1),
+            "magma",
+            _pixel(maps["bscan"]),
+            under=np.clip(np.asarray(maps["riskiest_bscan"].array) / (LEVELS_PER_DB * 45), 0, 1),
+            key=True,
+        )
+        found.append(_section(overlaid))
     if total == 1:
         return found + _details(result)
     en_face = np.asarray(maps["en_face"].array)
@@ -48,7 +51,7 @@ def views(result: Result) -> list[View]:
             ImageView(
                 "Activation from above",
                 np.asarray(maps["activation_en_face"].array),
-                "highest local risk",
+                "highest activation",
                 (0, 1),
                 "magma",
                 _pixel(maps["en_face"]),
@@ -83,11 +86,22 @@ def views(result: Result) -> list[View]:
 def _details(result: Result) -> list[View]:
     found: list[View] = []
     if resolved := result.maps.get("attenuation_by_depth"):
-        title = f"Attenuation by depth in B-scan {result.settings['shown_bscan'] + 1}"
-        found.append(ImageView(title, np.asarray(resolved.array), "1/mm", (0, 15), pixel_um=_pixel(resolved)))
+        title = f"Attenuation in B-scan {result.settings['shown_bscan'] + 1}"
+        values = np.asarray(resolved.array)
+        found.append(_section(ImageView(title, values, "1/mm", (0, 15), pixel_um=_pixel(resolved))))
     names = {"attenuation_per_mm": "Attenuation (1/mm)"} | PAPER_RADIOMICS
     rows = tuple((title, result.features[name]) for name, title in names.items() if name in result.features)
     return found + ([TableView("Means over the B-scans", ("Feature", "Value"), rows)] if rows else [])
+
+
+def _section(view: ImageView) -> ImageView:
+    """Stretched in depth where its layers would be too thin to see. The scale bar holds along the skin."""
+    if view.pixel_um is None:
+        return view
+    (rows, lines), (depth_um, along_um) = view.values.shape, view.pixel_um
+    if (stretch := round(0.7 * lines * along_um / (rows * depth_um))) < 2:
+        return view
+    return replace(view, title=f"{view.title} (depth × {stretch})", pixel_um=(depth_um * stretch, along_um))
 
 
 def _above(title: str, source: Map, limits: tuple[float, float] | None, colours: str, key: bool) -> ImageView:
