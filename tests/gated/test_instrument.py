@@ -1,4 +1,6 @@
+import tomllib
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from photopsy.sim.devices.faults import DISCONNECT, DROP, GARBAGE, LATE, POWER_C
 from photopsy.sim.devices.kentech import DelayEmulator
 from photopsy.sim.gated import optics
 from photopsy.sim.gated.simulator import GatedSimulator
+from photopsy.workflows.emulation import load_rig
 
 SMALL = {"size": 16, "step_ps": 400, "exposure_ms": 5}
 
@@ -174,3 +177,9 @@ def test_a_wanted_precision_ends_the_light_early(tmp_path):
         True,
         (),
     )
+
+
+def test_the_manual_s_rig_file_is_valid():
+    page = (Path(__file__).parents[2] / "docs" / "gated.md").read_text("utf-8")
+    _, rig = load_rig(tomllib.loads(page.split("```toml")[1].split("```")[0]))
+    assert len(rig.scan.capture_ps(rig.intensifier.gate_ps)[0]) == 132
