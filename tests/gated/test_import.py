@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -161,14 +162,18 @@ def test_a_set_file_that_does_not_fit_is_refused(tmp_path, old, new, cause):
         read(save(tmp_path / "run", settings=SET.replace(old, new)))
 
 
-def test_a_watched_stack_is_found_only_when_whole(tmp_path):
+def test_a_watched_stack_is_found_only_when_whole(tmp_path, monkeypatch):
     folder = save(tmp_path / "s" / "l" / "run")
     shutil.move(folder / "B039.tif", tmp_path / "later")
     save(tmp_path / "s" / "l" / "unsure", settings=None)
     assert GatedImporter().find(tmp_path) == []
     shutil.move(tmp_path / "later", folder / "B039.tif")
-    (paths,) = GatedImporter().find(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    (paths,) = GatedImporter().find(Path("s"))
+    assert paths[0] == Path("s/l/run/B000.tif")
     assert (stack_in(read(*paths)) == STACK).all()
+    monkeypatch.chdir(folder)
+    assert read(Path()).header.settings["period_ns"] == 12.5
 
 
 @pytest.mark.parametrize("dye_ns", [None, 3.0])

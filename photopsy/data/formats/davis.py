@@ -13,11 +13,12 @@ import numpy as np
 from photopsy.data.errors import InputError, require
 from photopsy.data.formats import read_array
 from photopsy.data.formats.measurement import Measurement
-from photopsy.data.limits import MAX_TABLE_BYTES, check_bytes, check_size
+from photopsy.data.limits import MAX_TABLE_BYTES, check_bytes, check_complete, check_size
 
 IMAGE_SUFFIXES = (".tif", ".tiff", ".im7")
 MAX_GATES = 10_000
 _ENTRY = re.compile(r'^\s*(\w+)\s*=\s*"?(.*?)"?\s*;\s*$', re.MULTILINE)
+_IM7_HEADER_BYTES = 256
 _NUMBERED = re.compile(r"(.*?)(\d+)(\D*)")
 _NS_PER_UNIT = {"ps": 1e-3, "ns": 1.0}
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
@@ -71,6 +72,7 @@ class Gates:
 
 def load(path: Path, dataset: str | None) -> Measurement:
     if path.is_file() and path.suffix.casefold() == ".im7":
+        _check_im7(path)
         values = np.squeeze([frame.images[0] for frame in require("lvpyio", "lvpyio").read_buffer(str(path))])
         return Measurement(values, ("t", "y", "x")[-values.ndim :])
     gates = find_gates(path)
@@ -86,9 +88,15 @@ def load(path: Path, dataset: str | None) -> Measurement:
     return Measurement(values, ("t", "y", "x"), {} if delays_ns is None else {"t": delays_ns}, attrs)
 
 
+def _check_im7(path: Path) -> None:
+    """The vendor's library crashes the program on sizes that it cannot allocate."""
+    check_complete(path, _IM7_HEADER_BYTES)
+    check_size(np.fromfile(path, "<i4", 4, offset=8), np.float32, path)  # x, y, z and frames
+
+
 def find_gates(path: Path) -> Gates:
     """The stack that a folder, or the `.set` file beside it, stands for."""
-    folder = (path if path.is_dir() else path.with_suffix("")).resolve()
+    folder = path if path.is_dir() else path.with_suffix("")
     if not folder.is_dir():
         raise InputError(f"{path} has no folder {folder.name} of gate images beside it.")
     files = image_files(folder)
@@ -145,8 +153,9 @@ def gates_of(files: Sequence[Path], set_file: SetFile) -> Gates:
 
 def set_file_of(path: Path) -> SetFile:
     """The settings saved beside a stack's folder or file, under the same name; empty if there are none."""
+    path = path.resolve() if path.name in ("", "..") else path
     name = (path.name if path.is_dir() else path.stem).casefold() + ".set"
-    found = [file for file in path.resolve().parent.iterdir() if file.name.casefold() == name]
+    found = [file for file in path.parent.iterdir() if file.name.casefold() == name]
     return read_set_file(found[0]) if found else SetFile()
 
 
