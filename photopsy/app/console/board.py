@@ -121,15 +121,17 @@ class Board(QWidget):
         wish = self.sketcher.wish
         if scene != wish.scene or (picture is None and wish.picture is not None):
             self._pinned = False
-            self.sketcher.ask(picture=None, scene=scene, page=0, cursor=None, selection=None)
+            self.sketcher.ask(
+                picture=None, scene=scene, run=wish.run + 1, page=0, cursor=None, selection=None
+            )
             self.sheet = self._drawing = Sheet(self.sketcher.wish)
             self._queue.clear()
             for cell in self.cells:
                 cell.draw(None)
         self.sketcher.ask(picture=picture)
         newest = self.sketcher.sheet
-        fresh = newest is not self._drawing and picture and newest.wish.picture and newest.wish.scene == scene
-        if fresh and not self._queue:
+        current = newest.wish.picture is not None and newest.wish.run == self.sketcher.wish.run
+        if current and newest is not self._drawing and not self._queue:
             self._drawing = newest
             wanted = [*newest.sketches, *[None] * CELLS]
             self._queue.extend(

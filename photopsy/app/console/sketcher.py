@@ -27,6 +27,7 @@ class Cursor:
 class Wish:
     picture: Picture | None = None
     scene: object = None  # scales are held for as long as this stays the same
+    run: int = 0  # counts the times that the board was cleared
     page: int = 0
     cursor: Cursor | None = None
     selection: Selection | None = None

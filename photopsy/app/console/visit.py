@@ -112,7 +112,6 @@ class Visit:
             self.session.disconnect()
             self.session.close()
             self.session = None
-        self._publish(has_answered=False)
 
     def _model(self) -> Model | None:
         station = self.state.station
@@ -124,7 +123,9 @@ class Visit:
             return
         if station.review_only and self.practice:
             self.practice.furnish(station, partial(self._report_progress, stop))
-        self._publish(devices=None, due=None, simulated=False)
+        self._publish(devices=None, due=None)
+        if self.session is None:
+            self._publish(has_answered=False, simulated=False)
         self._read_study()
         if station.review_only:
             self._publish(has_model=self._model() is not None)
@@ -143,15 +144,17 @@ class Visit:
     def _read_study(self) -> None:
         study, place = self.state.study, self.state.place
         assert study is not None
-        self._publish(blinded=study.blinded, subjects=tuple(study.subjects()))
+        self._publish(subjects=tuple(study.subjects()))
         captures = study.captures(subject=place.subject, lesion=place.lesion) if place else []
         self._publish(captures=tuple(reversed(captures)))
-        self._read_dose()
+        self._read_status()
 
-    def _read_dose(self) -> None:
+    def _read_status(self) -> None:
         study, place = self.state.study, self.state.place
         lesion = study and place and study.lesion(place.subject, place.lesion)
-        self._publish(dose_j_m2=lesion and lesion.dose_j_m2(DOSE_WINDOW_S))
+        self._publish(
+            blinded=bool(study and study.blinded), dose_j_m2=lesion and lesion.dose_j_m2(DOSE_WINDOW_S)
+        )
 
     def choose(self, place: Place) -> None:
         study, review_only = self.state.study, self.state.station.review_only
@@ -198,6 +201,7 @@ class Visit:
     def confirm(self) -> None:
         """The reference that was asked for is in place."""
         if self.state.phase is Phase.PROMPT:
+            self._worker.publish_if(lambda state: state.doing is Phase.PROMPT, doing=Phase.REFERENCE)
             self._confirmed.set()
 
     def _calibrate(self, session: Session, prompt: Callable[[Step], None], stop: Stop) -> Notice:
@@ -237,6 +241,7 @@ class Visit:
                 return
             before = {capture.path for capture in self.state.captures}
             try:
+                self._read_status()
                 work(self.session, stop)
             except Exception as error:
                 self._worker.fail(error)
@@ -267,8 +272,8 @@ class Visit:
             try:
                 with closing(session.aim(place.subject, place.lesion, stop=stop)) as updates:
                     for update in updates:
+                        self._read_status()
                         self._offer(update)
-                        self._read_dose()
                         while time.monotonic() - self._looked_at > UNWATCHED_S and not stop.wait(0.02):
                             pass
             finally:  # a picture that stood still would be taken for a live one

@@ -1,5 +1,7 @@
 """The console's window. It shows the visit's last state, and passes keys and clicks on to the visit."""
 
+import math
+import time
 from functools import partial
 from pathlib import Path
 
@@ -12,13 +14,14 @@ from photopsy.app.console.action_bar import ENTER, PEDAL, Action, ActionBar
 from photopsy.app.console.board import Board
 from photopsy.app.console.history import History
 from photopsy.app.console.side_panel import SidePanel
-from photopsy.app.console.state import Phase, Picture, State
+from photopsy.app.console.state import Phase, State
 from photopsy.app.console.status_bar import StatusBar
 from photopsy.app.console.theme import ACCENT, Card, Label, button, column, dress, row
 from photopsy.app.console.visit import Visit
 from photopsy.data.store.capture import Capture
 
 TICK_MS = 15
+BOUNCE_S = 0.4  # a second press so soon would fire the light before the reference is in place
 # F9 is the pedal's key that also works while a field is being typed in.
 KEYS = {"Space": PEDAL, "F9": PEDAL, "Return": ENTER, "Enter": ENTER, "A": "A", "R": "R"}
 LIGHT_ALARM = "The light is not confirmed off. Point the probe away and switch the source off by hand."
@@ -30,7 +33,8 @@ class Window(QWidget):
         self.visit = visit
         self.shown: State | None = None
         self._noting = self._comparing = self._warned = False
-        self._seen: Picture | None = None
+        self._seen: object = None  # the last views whose first page was on screen
+        self._pedalled_at = -math.inf
         self._opened_report: Path | None = None
         self.setWindowTitle("Photopsy")
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
@@ -77,6 +81,10 @@ class Window(QWidget):
         return shortcut
 
     def _press(self, key: str) -> None:
+        if key == PEDAL:
+            if time.monotonic() - self._pedalled_at < BOUNCE_S:
+                return
+            self._pedalled_at = time.monotonic()
         self.bar.press(key)
         self.tick()
 
@@ -132,7 +140,8 @@ class Window(QWidget):
                 retake = Action("Retake", ENTER, partial(visit.retake, note) if note else None)
                 return [retake, Action("Back", "", partial(self._ask_why, False))]
             case Phase.REVIEW:
-                accept = Action("Accept", ENTER, visit.accept if self._seen is state.picture else None)
+                seen = state.picture is not None and state.picture.views is self._seen
+                accept = Action("Accept", ENTER, visit.accept if seen else None)
                 return [accept, Action("Retake", "R", partial(self._ask_why, True))]
             case Phase.ACCEPTED:
                 return [
@@ -205,8 +214,8 @@ class Window(QWidget):
         self._stage.setCurrentWidget(page)
         self.history.follow(state)
         sheet = self.board.sheet
-        if page is self.board and sheet.wish.page == 0:  # what is to be confirmed has been on screen
-            self._seen = sheet.wish.picture
+        if page is self.board and sheet.wish.page == 0 and sheet.wish.picture is not None:
+            self._seen = sheet.wish.picture.views
         at, pages = (
             (self.history.page, self.history.pages) if self._comparing else (sheet.wish.page, sheet.pages)
         )
