@@ -25,4 +25,6 @@ def read_rig_file(path: Path) -> Json:
     try:
         return {"folder": path.parent} | tomllib.loads(path.read_text("utf-8-sig"))
     except (OSError, ValueError) as error:
-        raise InputError(f"rig file {path} cannot be read: {error}") from None
+        backslash = "'\\'" in str(error) or "hex value" in str(error)
+        hint = r". Put a Windows path in single quotes: 'C:\Users\...'" * backslash
+        raise InputError(f"rig file {path} cannot be read: {error}{hint}") from None

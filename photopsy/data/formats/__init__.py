@@ -85,6 +85,8 @@ def load(
         raise
     except PermissionError as error:
         raise InputError(f"{path} cannot be opened: {error.strerror}.") from error
+    except MemoryError as error:
+        raise InputError(f"{path} needs more memory than is free, or is damaged ({error}).") from error
     except Exception as error:  # each library fails in its own way on a damaged file
         raise InputError(
             f"{path} is damaged, cut short or not a {path.suffix} file ({type(error).__name__}: {error})."
