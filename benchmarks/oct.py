@@ -12,6 +12,7 @@ import scipy.fft
 
 import photopsy
 from benchmarks.harness import Row, seconds
+from photopsy.drivers.grabber import GrabberSettings
 from photopsy.processing import oct
 from photopsy.processing.threads import WORKERS
 from photopsy.sim.oct.cohort import OctSimulation, record
@@ -86,8 +87,9 @@ def captured(*arguments):
 
 def recording(volumes):
     found = captured({"bscans": 400, "line_rate_hz": 147_000, "bscan_rate_hz": 0}, volumes)
-    work = f"Peak memory for {volumes} × 400 B-scans from a 147 kHz camera, none lost"
-    return Row(work, found["peak_gb"], "GB", budget=1)
+    buffers_gb = GrabberSettings(producer="").buffers * 813 * 2048 * 2 / 1e9  # the stand-in holds none
+    work = f"Peak memory for {volumes} × 400 B-scans at 147 kHz, none lost, with the grabber's buffers"
+    return Row(work, found["peak_gb"] + buffers_gb, "GB", budget=1)
 
 
 def live_scoring(bscans=400):

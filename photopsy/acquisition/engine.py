@@ -95,6 +95,8 @@ class Follower:
             self._ended = True
             self._changed.notify()
         self._thread.join()
+        # The cycle would keep each analysis, and its volume on disk, until a full garbage collection.
+        self._writer.on_commit = lambda frame: None
 
 
 def _interrupt(*_: object) -> None:

@@ -190,16 +190,16 @@ class OctInstrument(Instrument):
         return None
 
     def calibration_from(self, takes: Mapping[str, Recording]) -> records.Calibration:
-        spectra = {name: np.array([frame.array for frame in take.frames]) for name, take in takes.items()}
+        spectra = {name: [frame.array for frame in take.frames] for name, take in takes.items()}
         header = takes["background"].header
         for step in STEPS:
-            if spectra[step.name].max() >= header.settings["saturation"]:
+            if max(bscan.max() for bscan in spectra[step.name]) >= header.settings["saturation"]:
                 raise InputError(f"the {step.name} reference is saturated: dim that arm, and calibrate again")
-        background = spectra["background"].mean((0, 1))
+        (blocked,) = spectra["background"]
         # One A-line of each: averaging would wash out the fringes of a mirror that trembles.
-        a, b, sweep = (spectra[step.name][:, header.frame_shape[0] // 2] for step in STEPS[1:])
-        found = calibrate(spectra["background"][0], a[0], b[0], sweep, header.settings["ends_nm"])
-        stored = found.stored(background)
+        a, b, sweep = (np.array([each[len(each) // 2] for each in spectra[step.name]]) for step in STEPS[1:])
+        found = calibrate(blocked, a[0], b[0], sweep, header.settings["ends_nm"])
+        stored = found.stored(blocked.mean(0))
         settings = {key: header.settings[key] for key in ("pixels", "ends_nm", "camera_mode")}
         return records.Calibration(stored.arrays, stored.values, settings)
 

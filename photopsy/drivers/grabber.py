@@ -27,7 +27,7 @@ class GrabberSettings(Options):
         {"TriggerSelector": "FrameStart", "TriggerMode": "On", "TriggerSource": "Line0"},
         description="Set in this order and read back. They must make the scanner's pulse start each buffer.",
     )
-    buffers: int = Field(64, ge=4, le=4096, description="B-scans that the grabber can hold for us.")
+    buffers: int = Field(48, ge=4, le=4096, description="B-scans that the grabber can hold for us.")
     first_buffer: int = Field(1, ge=0, le=1, description="The number that it gives its first buffer.")
     timestamps: bool = Field(
         True, description="Its timestamps are the hardware's, and reveal a missed pulse."

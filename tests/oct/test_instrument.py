@@ -1,5 +1,7 @@
+import gc
 import inspect
 import time
+import weakref
 from pathlib import Path
 from threading import Event
 
@@ -178,6 +180,19 @@ def test_the_daily_check_notices_a_dimmer_source_and_aiming_shows_one_line(tmp_p
         assert session.check()["passed"]
         session.bench.scene.update(source_power=0.6)
         assert not session.check()["passed"]
+
+
+def test_a_capture_leaves_no_analysis_behind_for_the_garbage_collector(tmp_path):
+    analyses = []
+    with photopsy.Session(tmp_path, "oct", simulate=True, options=SMALL) as session:
+        gc.disable()
+        try:
+            session.capture(
+                "S", "L", on_update=lambda u: u.analysis and analyses.append(weakref.ref(u.analysis))
+            )
+            assert [analysis() for analysis in analyses] == [None]
+        finally:
+            gc.enable()
 
 
 def test_too_much_power_is_refused_before_the_shutter_opens(tmp_path):

@@ -61,15 +61,20 @@ class Interferometer:
     @cached_property
     def _cells(self) -> np.ndarray:
         """`(2 × cell, pixel)`: the fringes of each cell's two quadratures."""
-        fringes = self._fringes(np.arange(int(self.range_um / CELL_UM)) * CELL_UM)
-        return np.stack([fringes.real, fringes.imag], 1).reshape(-1, self.pixels).astype(np.float32)
+        cells = np.empty((int(self.range_um / CELL_UM), 2, self.pixels), np.float32)
+        for part in np.array_split(np.arange(len(cells)), 32):
+            fringes = self._fringes(part * CELL_UM)
+            cells[part, 0], cells[part, 1] = fringes.real, fringes.imag
+        return cells.reshape(-1, self.pixels)
 
     def mirror(
         self, depth_um: np.ndarray, rng: np.random.Generator, amplitude: float = 600, power: float = 1
     ) -> np.ndarray:
         """A spectrum for each depth, which is negative beyond zero delay."""
         own_light = amplitude**2 / (4 * _REFERENCE) * self._source
-        return self._detect(amplitude * self._fringes(np.asarray(depth_um)).real + own_light, rng, power)
+        parts = np.array_split(np.asarray(depth_um), -(-len(depth_um) // 64))
+        fringes = [(amplitude * self._fringes(part).real + own_light).astype(np.float32) for part in parts]
+        return self._detect(np.concatenate(fringes), rng, power)
 
     def blocked(self, lines: int, rng: np.random.Generator, power: float = 1) -> np.ndarray:
         """With no light from the sample."""
