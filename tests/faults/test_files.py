@@ -189,6 +189,13 @@ def test_a_header_that_claims_a_terabyte_is_refused_under_a_memory_cap(tmp_path)
     assert not wrong
 
 
+def test_an_impossible_scan_marker_is_refused(tmp_path):
+    write_ptu(tmp_path / "a.ptu")
+    patch(tmp_path / "a.ptu", b"ImgHdr_LineStart", 40, "<q", 2**20)
+    with pytest.raises(photopsy.InputError, match="markers"):
+        load(tmp_path / "a.ptu")
+
+
 def _by_another_reader(path):
     """The values of a real file, where a general library can give them."""
     if path.suffix == ".npy":

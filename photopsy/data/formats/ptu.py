@@ -26,6 +26,10 @@ def load(path: Path, dataset: str | None) -> Measurement:
             raise InputError(
                 f"{path} has an unknown record type, {file.tags['TTResultFormat_TTTRRecType']:#x}."
             )
+        if any(
+            not 0 <= file.tags.get(f"ImgHdr_{mark}", 0) <= 64 for mark in ("LineStart", "LineStop", "Frame")
+        ):
+            raise InputError(f"{path} is damaged: its scan markers are impossible.")  # 2 ** that never ends
         check_length(path, size, file.record_offset + 4 * file.number_records)
         check_bytes(4 * file.number_records, path)
         if file.number_photons == 0:

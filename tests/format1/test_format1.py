@@ -1,0 +1,49 @@
+"""What the first release stored must open, whole, in every later one. Fix the code, never these files."""
+
+import json
+import shutil
+
+import pytest
+
+import photopsy
+from tests.format1.write import KEPT, SIMULATIONS, contents, decide
+
+EXPECTED = json.loads((KEPT / "expected.json").read_text("utf-8"))
+
+
+@pytest.fixture
+def study(tmp_path):
+    return photopsy.Study(shutil.copytree(KEPT / "study", tmp_path / "study"))
+
+
+def assert_holds(found, expected):
+    """A later version may add fields."""
+    if isinstance(expected, dict):
+        for key, value in expected.items():
+            assert_holds(found[key], value)
+    else:
+        assert found == expected
+
+
+def test_the_study_opens_whole(study):
+    assert study.record["format"] == 1 and photopsy.verify(study).intact
+    assert sorted(capture.status for capture in study.captures()) == ["complete"] * 3 + ["interrupted"]
+    assert_holds(contents(study), EXPECTED["study"])
+
+
+def test_the_study_can_be_shown_reprocessed_and_added_to(study, tmp_path):
+    assert "007" in photopsy.report(study, tmp_path / "report.html", in_full=0).read_text("utf-8")
+    assert not photopsy.process(study).failed
+    assert len(study.captures("maflim")[0].result().features) == 54
+    with photopsy.Session(study, "gated", simulate=True, options=SIMULATIONS["gated"]) as session:
+        assert session.capture("007", "A").capture.status == "complete"
+    assert photopsy.verify(study).intact
+
+
+@pytest.mark.parametrize("modality", SIMULATIONS)
+def test_each_model_decides_as_it_did(modality):
+    model = photopsy.open_model(KEPT / f"{modality}.safetensors")
+    for label, (probe, sample, probabilities) in EXPECTED["models"][modality].items():
+        decision = decide(model, probe, sample)
+        assert decision.label == label
+        assert decision.probabilities == (probabilities and pytest.approx(probabilities, abs=1e-6))
