@@ -4,7 +4,12 @@ Numba's own `parallel=True` can abort the process when two threads enter a kerne
 """
 
 import collections
+import functools
+import inspect
 import os
+import re
+import sys
+import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -27,12 +32,21 @@ def _new_pool() -> ThreadPoolExecutor:
 _pools = {os.getpid(): _new_pool()}
 
 
+@functools.cache
+def _imports_stamp(module: str) -> str:
+    """A hash of our files that `module` imports from, since Numba's cache watches only a kernel's own."""
+    source = inspect.getsource(sys.modules[module])
+    names = re.findall(rf"^from ({module.partition('.')[0]}\.\S+) import", source, re.MULTILINE)
+    return f"{zlib.crc32(''.join(inspect.getsource(sys.modules[name]) for name in names).encode()):08x}"
+
+
 def kernel(function: Function, **options: Any) -> Function:
-    """Compile `function` on first use. Keep it in one file with its callees: the cache watches only that."""
+    """Compile `function` on first use, and again once its file or one that it imports from has changed."""
     options |= {"nogil": True, "no_cfunc_wrapper": True, **_ARITHMETIC}
     try:
+        function.__qualname__ += f"_{_imports_stamp(function.__module__)}"  # which names the cache's file
         return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # a read-only installation has no folder for the cache
+    except (RuntimeError, OSError):  # an installation may have no source, or no folder for the cache
         return numba.njit(**options)(function)
 
 

@@ -206,3 +206,31 @@ def test_a_calibration_dated_in_the_future_does_not_hide_later_ones(toy, tmp_pat
         assert "clock" in session.due().calibration
         made = session.calibrate()
         assert session.capture("S", "L").capture.record["calibration"] == made["id"]
+
+
+def test_a_damaged_calibration_calls_for_a_new_one_and_stops_nothing_else(toy, tmp_path):
+    with photopsy.Session(tmp_path, toy, simulate=True, self_calibrating=False) as session:
+        session.calibrate()
+        damaged = session.study.calibrations.folder / session.calibrate()["id"]
+        (damaged / "zarr.json").write_bytes(b"")
+        with pytest.raises(InputError, match="must be calibrated"):
+            session.capture("S", "L")
+        made = session.calibrate()
+        assert session.capture("S", "L").capture.record["calibration"] == made["id"]
+
+
+def test_a_capture_reads_and_writes_no_more_records_as_the_study_grows(toy, tmp_path, monkeypatch):
+    def records_touched(subject):
+        touched, opened = [], Path.open
+        with monkeypatch.context() as counting:
+            counting.setattr(
+                Path, "open", lambda path, *a, **k: touched.append(path) or opened(path, *a, **k)
+            )
+            session.capture(subject, "L")
+        return len([path for path in touched if path.is_relative_to(tmp_path) and path.suffix != ".jsonl"])
+
+    with photopsy.Session(tmp_path, toy, simulate=True) as session:
+        session.calibrate()
+        first = records_touched("first")
+        photopsy.simulate(toy, tmp_path, subjects=10)
+        assert records_touched("last") == first > 10

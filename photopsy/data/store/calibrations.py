@@ -1,12 +1,14 @@
 """The study's calibrations, each in a folder named by a hash of what it holds."""
 
+from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
 import xxhash
 
+from photopsy.data.errors import StoreError
 from photopsy.data.records import Calibration, Json, Result
-from photopsy.data.store.documents import fingerprint, members, read_group
+from photopsy.data.store.documents import fingerprint, members, plain, read_group
 from photopsy.data.store.results import read_result, write_result
 
 CALIBRATIONS = "_calibrations"
@@ -38,7 +40,15 @@ class Calibrations:
         return {"id": key, "settings": record["domain"]} | record["provenance"]
 
     def of_rig(self, modality: str, rig: str) -> list[Json]:
-        """Descriptions of one rig's calibrations, newest first."""
-        found = (self.describe(key) for key in members(self.folder))
+        """Descriptions of one rig's calibrations, newest first.
+
+        A damaged one may have replaced any made before it, so those go with it; calibrating again is enough.
+        """
+        found, since = [], ""
+        for key in members(self.folder):
+            try:
+                found.append(self.describe(key))
+            except StoreError:
+                since = max(since, plain(datetime.fromtimestamp((self.folder / key).stat().st_mtime, UTC)))
         own = [entry for entry in found if (entry.get("modality"), entry.get("rig")) == (modality, rig)]
-        return sorted(own, key=lambda entry: entry["made"], reverse=True)
+        return sorted((one for one in own if one["made"] > since), key=lambda one: one["made"], reverse=True)

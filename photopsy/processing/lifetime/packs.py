@@ -1,8 +1,7 @@
 """Eight float64 values as one Numba number, and scratch memory on the stack.
 
 The fitter's loops are a few dozen values long: too short for the compiler to vectorise by itself. LLVM
-maps a pack onto whatever vector registers the processor has. Numba's cache does not watch this file, so
-delete `__pycache__` after editing it.
+maps a pack onto whatever vector registers the processor has.
 """
 
 import operator
