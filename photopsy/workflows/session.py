@@ -271,6 +271,15 @@ class Session:
         if self.model is not None:
             self.model.warm_up()
 
+    def warm_up(self) -> bool:
+        """Compile the analysis and the model before the first run. False if it must be calibrated first."""
+        with self._connected() as instrument:
+            key, _ = self._find_calibration(instrument)
+            if key is not None:
+                calibration = self.study.calibrations[key]
+                self._warm(self._prepare(instrument, CAPTURE, calibration), calibration)
+        return key is not None
+
     def aim(self, subject: str, lesion: str, *, stop: threading.Event | None = None) -> Iterator[Update]:
         """Live pictures until stopped; nothing is stored but the dose. The light is off between pictures.
 
