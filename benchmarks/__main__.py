@@ -20,6 +20,7 @@ TOPICS = [
     "oct",
     "streaming",
     "evaluation",
+    "console",
 ]
 
 

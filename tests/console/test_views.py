@@ -70,7 +70,7 @@ def test_the_cursor_is_probed_and_marked_on_the_phasor_plot(qtbot, board):
     at = frame.topLeft() + QPointF(35.5 / 40 * frame.width(), 4.5 / 20 * frame.height())
     qtbot.mouseClick(image.panel, Qt.MouseButton.LeftButton, pos=at.toPoint())
     board.wait()
-    assert probe.sketch.view.title == "Under the cursor · 4, 35"
+    assert probe.sketch.view.title == "Cursor · 4, 35"
     assert image.sketch.note == "4 ns" and plot.sketch.mark == pytest.approx((0.8, 0.302))
 
 

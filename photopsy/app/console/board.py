@@ -33,7 +33,7 @@ class Cell(Card):
     def __init__(self) -> None:
         super().__init__()
         self.sketch: Sketch | None = None
-        self.title, self._note = Label(look="title"), Label(look="quiet", rigid=True)
+        self.title, self._note = Label(look="title", wrap=True), Label(look="quiet", rigid=True)
         self._legend = Label(look="quiet")
         self._legend.setTextFormat(Qt.TextFormat.RichText)
         self._legend.setAlignment(Qt.AlignmentFlag.AlignRight)
@@ -66,11 +66,9 @@ class Cell(Card):
         self.sketch = sketch
         title = sketch.view.title if sketch else ""
         self._note.setText(sketch.note if sketch else "")
-        room = self.width() - 26 - self._note.sizeHint().width()
-        self.title.setText(self.title.fontMetrics().elidedText(title, Qt.TextElideMode.ElideMiddle, room))
-        self.title.setToolTip(f"<p>{html.escape(title)}</p>" if title else "")
+        self.title.setText(title)
         if sketch is None or (isinstance(sketch.view, CurveView) and not sketch.view.series):
-            self._empty.setText("Point at a finished picture." if sketch else "")
+            self._empty.setText("When the capture is complete, point at a picture." if sketch else "")
             panel = self._empty
         else:
             panel = self._panel_for(type(sketch.view))
@@ -101,6 +99,8 @@ class Board(QWidget):
         grid.setSpacing(6)
         for at, cell in enumerate(self.cells):
             grid.addWidget(cell, *divmod(at, COLUMNS))
+            grid.setRowStretch(at // COLUMNS, 1)
+            grid.setColumnStretch(at % COLUMNS, 1)
             cell.pointed.connect(self._point)
             cell.selected.connect(self._select)
 

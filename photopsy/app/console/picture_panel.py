@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QWidget
 
 from photopsy.app import colours
 from photopsy.app.console import theme
-from photopsy.app.console.sketches import Sketch
+from photopsy.app.console.sketches import Sketch, short_number
 from photopsy.data.views import ImageView
 
 _SCALE_WIDTH = 64
@@ -26,10 +26,6 @@ def _image(rgb: np.ndarray) -> QImage:
 @cache
 def _ramp(name: str) -> QImage:
     return _image(colormaps[name](np.linspace(1, 0, 256)[:, None], bytes=True)[..., :3])
-
-
-def _number(value: float) -> str:
-    return f"{value / 1000:.3g}k" if abs(value) >= 1e4 else f"{float(f'{value:.3g}'):g}"
 
 
 class PicturePanel(QWidget):
@@ -94,7 +90,7 @@ class PicturePanel(QWidget):
             ((low + high) / 2, _Align.AlignVCenter),
             (low, _Align.AlignBottom),
         ):
-            painter.drawText(beside, where | _Align.AlignLeft, _number(value))
+            painter.drawText(beside, where | _Align.AlignLeft, short_number(value))
         painter.save()
         painter.translate(frame.right() + _SCALE_WIDTH - _LINE, ramp.center().y())
         painter.rotate(-90)

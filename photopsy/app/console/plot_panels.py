@@ -1,5 +1,6 @@
 """Curves, scatter densities and tables. Their items are made once and reused, so a frame allocates none."""
 
+import math
 from collections.abc import Sequence
 from itertools import cycle, zip_longest
 from typing import Any
@@ -7,11 +8,11 @@ from typing import Any
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QPointF, QRectF, Qt, Signal
-from PySide6.QtGui import QMouseEvent, QWheelEvent
+from PySide6.QtGui import QMouseEvent, QResizeEvent, QWheelEvent
 from PySide6.QtWidgets import QGraphicsEllipseItem, QHeaderView, QTableWidget, QTableWidgetItem
 
 from photopsy.app.console import theme
-from photopsy.app.console.sketches import SELECTED, Selection, Sketch
+from photopsy.app.console.sketches import SELECTED, Selection, Sketch, short_number
 from photopsy.app.pages import cell_text
 from photopsy.data.views import CurveView, ScatterView, Series, TableView
 
@@ -49,9 +50,8 @@ class _Lines:
         if self.changed("labels", labels):
             for side, label in zip(("bottom", "left"), labels, strict=True):
                 self.plot.getAxis(side).setLabel(label, color=theme.QUIET, **{"font-size": "11px"})
-        if self.changed("log", log_y):
-            self.plot.getAxis("left").setLogMode(log_y)
-        if self.changed("ranges", (x, y)):
+        if self.changed("ranges", (x, y, log_y)):
+            self.plot.getAxis("left").setTicks([_decades(*y)] if log_y else None)
             self.plot.setRange(xRange=x, yRange=y, padding=0)
 
     def draw(self, series: Sequence[Series], log_y: bool = False) -> list[tuple[str, str]]:
@@ -89,6 +89,11 @@ class _Lines:
         return legend
 
 
+def _decades(low: float, high: float) -> list[tuple[float, str]]:
+    powers = range(math.ceil(low), math.floor(high) + 1, math.ceil((high - low) / 5))
+    return [(power, short_number(10.0**power)) for power in powers]
+
+
 def _heights(values: Any, log_y: bool) -> np.ndarray:
     values = np.asarray(values, float)
     return np.log10(np.where(values > 0, values, np.nan)) if log_y else values
@@ -107,8 +112,8 @@ class _Plots(pg.GraphicsLayoutWidget):
         super().__init__()
         self.setBackground(theme.CARD)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.ci.setContentsMargins(0, 2, 8, 0)
-        self.ci.setSpacing(0)
+        self.ci.setContentsMargins(0, 6, 10, 0)
+        self.ci.setSpacing(6)
         self.legend: list[tuple[str, str]] = []
 
 
@@ -116,7 +121,6 @@ class CurvePanel(_Plots):
     def __init__(self) -> None:
         super().__init__()
         self.main, self._under = _Lines(self.addPlot(0, 0)), _Lines(self.addPlot(1, 0))
-        self._under.plot.getAxis("left").setStyle(showValues=True, maxTickLevel=0)
 
     def draw(self, sketch: Sketch) -> None:
         view = sketch.view
@@ -127,8 +131,8 @@ class CurvePanel(_Plots):
         residuals = view.residuals
         if self.main.changed("residuals", residuals is not None):
             self._under.plot.setVisible(residuals is not None)
-            self._under.plot.setMaximumHeight(78 if residuals else 0)
-            self._under.plot.setMinimumHeight(78 if residuals else 0)
+            self._under.plot.setMaximumHeight(82 if residuals else 0)
+            self._under.plot.setMinimumHeight(82 if residuals else 0)
             self.main.plot.showAxis("bottom", residuals is None)
         self.main.frame(("" if residuals else view.x_label, view.y_label), x, y, view.log_y)
         self.legend = self.main.draw(view.series, view.log_y)
@@ -136,7 +140,9 @@ class CurvePanel(_Plots):
             largest = max(map(abs, _span([residuals.y], 0)))
             reach = 2.0 ** np.ceil(np.log2(largest))  # in steps, so that it seldom moves
             self._under.frame((view.x_label, residuals.label), x, (-reach, reach))
-            self._under.plot.getAxis("left").setTicks([[(0, "0"), (0.6 * reach, f"{0.6 * reach:.1g}")]])
+            if self._under.changed("reach", reach):
+                tick = float(f"{0.6 * reach:.1g}")
+                self._under.plot.getAxis("left").setTicks([[(at, short_number(at)) for at in (-tick, tick)]])
             self._under.draw([Series("", residuals.x, residuals.y)])
 
 
@@ -216,11 +222,13 @@ class TablePanel(QTableWidget):
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
         self.setSelectionMode(QTableWidget.SelectionMode.NoSelection)
+        self._needs: list[int] = []  # each column's, in letters
         self.verticalHeader().hide()
-        self.verticalHeader().setDefaultSectionSize(22)
+        self.verticalHeader().setMinimumSectionSize(18)
         self.horizontalHeader().setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
         self.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
-        self.horizontalHeader().setStretchLastSection(True)
+        self.setTextElideMode(Qt.TextElideMode.ElideNone)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
 
     def draw(self, sketch: Sketch) -> None:
         view = sketch.view
@@ -228,7 +236,19 @@ class TablePanel(QTableWidget):
         self.setColumnCount(len(view.columns))
         self.setRowCount(len(view.rows))
         self.setHorizontalHeaderLabels(view.columns)
+        columns = zip(view.columns, *view.rows, strict=True)
+        self._needs = [min(max(len(cell_text(value)) for value in own), 30) + 4 for own in columns]
         for row, values in enumerate(view.rows):
             for column, value in enumerate(values):
                 self.setItem(row, column, QTableWidgetItem(cell_text(value)))
-        self.resizeColumnsToContents()
+        self._fit()
+
+    def _fit(self) -> None:
+        """Columns share the width by their need, and what is still too long wraps."""
+        for at, need in enumerate(self._needs):
+            self.setColumnWidth(at, int(self.viewport().width() * need / sum(self._needs)))
+        self.resizeRowsToContents()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self._fit()

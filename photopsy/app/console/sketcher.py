@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from photopsy.app import colours
-from photopsy.app.console.sketches import Scales, Selection, Sketch, sketch
+from photopsy.app.console.sketches import Scales, Selection, Sketch, short_number, sketch
 from photopsy.app.console.state import Picture
 from photopsy.data.views import CurveView, ImageView, ScatterView, View
 
 CELLS = 6
-_PROBE = "Under the cursor"
+_PROBE = "Cursor"
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def _marked(made: Sketch, cursor: Cursor, shape: tuple[int, ...]) -> Sketch:
     view, at = made.view, (cursor.row, cursor.column)
     if isinstance(view, ImageView) and view.probed and view.values.shape[:2] == shape:
         known = colours.has_scale(view) and np.isfinite(view.values[at])
-        return replace(made, mark=at, note=f"{view.values[at]:.3g} {view.unit}" if known else "")
+        return replace(made, mark=at, note=f"{short_number(view.values[at])} {view.unit}" if known else "")
     if isinstance(view, ScatterView) and view.x.shape == shape and np.isfinite(view.x[at]):
         return replace(made, mark=(float(view.x[at]), float(view.y[at])))
     return made

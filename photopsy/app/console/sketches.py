@@ -39,6 +39,11 @@ class Selection:
         return np.hypot(view.x - self.x, view.y - self.y) <= self.radius
 
 
+def short_number(value: float) -> str:
+    """Three figures."""
+    return f"{value / 1000:.3g}k" if 1e4 <= abs(value) < 1e6 else f"{float(f'{value:.3g}'):g}"
+
+
 def _rounded(low: float, high: float) -> Range:
     step = 10 ** math.floor(math.log10(high - low)) / 10
     return math.floor(low / step + 1e-6) * step, math.ceil(high / step - 1e-6) * step
@@ -99,7 +104,7 @@ def _picture(view: ImageView, selected: np.ndarray | None) -> Sketch:
     pixels = np.ascontiguousarray(colours.pixels(small))
     if selected is not None and view.probed and selected.shape == view.values.shape[:2]:
         chosen = selected[::step, ::step]
-        pixels[chosen] = 0.35 * pixels[chosen] + 0.65 * np.array(SELECTED)
+        pixels[chosen] = 0.2 * pixels[chosen] + 0.8 * np.array(SELECTED)
     return Sketch(view, pixels, step)
 
 

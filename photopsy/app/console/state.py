@@ -89,6 +89,7 @@ class State:
     devices: Mapping[str, str] | None = None  # role to identity; None until all have answered
     has_answered: bool = False  # and so confirmed at least once that its light is off
     simulated: bool = False
+    living: bool = True  # the dose has a limit
     has_model: bool = False
     due: Due | None = None
     check_put_off: bool = False

@@ -15,6 +15,8 @@ from photopsy.workflows.emulation import RigSource, load_rig
 from photopsy.workflows.models import ModelSource, open_model
 from photopsy.workflows.session import Session
 
+FIRST = "maflim"  # opened unless another has a model, as it is the first demo
+
 
 @dataclass(frozen=True, eq=False)
 class Station:
@@ -108,4 +110,7 @@ def find_stations(
         )
         for title, own, rig in found
     ]
-    return sorted(stations, key=lambda station: (station.model is None, station.review_only))
+    return sorted(
+        stations,
+        key=lambda station: (station.model is None, station.review_only, station.modality.name != FIRST),
+    )

@@ -55,6 +55,8 @@ class StatusBar(Card):
         stored = state.picture if state.picture and state.picture.stored else None
         self.simulated.setVisible(stored.simulated if stored else state.simulated)
         self.blinded.setVisible(state.blinded)
-        text = "–" if dose is None else f"{dose:,.0f} of {DOSE_LIMIT_J_M2:,.0f} J/m²"
-        self.dose.say(text, "warning" if (dose or 0) > DOSE_LIMIT_J_M2 / 2 else "plain")
-        self._used.setValue(int(min(dose or 0, DOSE_LIMIT_J_M2)))
+        amount = f"of {DOSE_LIMIT_J_M2:,.0f} J/m²" if state.living else "J/m², no limit"
+        used = min(dose or 0, DOSE_LIMIT_J_M2) * state.living
+        tone = "warning" if used > DOSE_LIMIT_J_M2 / 2 else "plain"
+        self.dose.say("–" if dose is None else f"{dose:,.0f} {amount}", tone)
+        self._used.setValue(int(used))

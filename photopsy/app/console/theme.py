@@ -49,6 +49,7 @@ QProgressBar {{ background: {RAISED}; border: none; border-radius: 3px; max-heig
 QProgressBar::chunk {{ background: {ACCENT}; border-radius: 3px; }}
 QScrollArea, QScrollArea > QWidget > QWidget {{ background: transparent; border: none; }}
 QTableWidget {{ background: {CARD}; border: none; font-size: 12px; gridline-color: {RAISED}; }}
+QHeaderView {{ background: {CARD}; }}
 QHeaderView::section {{ background: {CARD}; color: {QUIET}; border: none; font-size: 12px; padding: 2px; }}
 """
 

@@ -17,6 +17,7 @@ from photopsy.app.console.stations import Station
 from photopsy.app.console.worker import Worker
 from photopsy.classify.model import Model
 from photopsy.data.errors import InputError, PhotopsyError
+from photopsy.data.records import LIVING
 from photopsy.data.store.capture import Capture
 from photopsy.data.store.study import Study
 from photopsy.drivers.identity import any_emulated
@@ -35,6 +36,7 @@ class Visit:
     ) -> None:
         self.stations, self.practice = stations, practice
         self.session: Session | None = None
+        self._warmed: Session | None = None
         self._operator = operator
         self._worker = Worker(State(stations[0]))
         self._publish = self._worker.publish
@@ -125,21 +127,29 @@ class Visit:
             self.practice.furnish(station, partial(self._report_progress, stop))
         self._publish(devices=None, due=None)
         if self.session is None:
-            self._publish(has_answered=False, simulated=False)
+            self._publish(has_answered=False, simulated=False, living=True)
         self._read_study()
         if station.review_only:
             self._publish(has_model=self._model() is not None)
             return
         self._worker.enter(stop, Phase.WORKING, "Checking the devices")
         session = self.session = self.session or station.open(study, self._model())
-        self._publish(simulated=session.rig.simulated, has_model=session.model is not None)
+        living = session.sample in LIVING
+        self._publish(simulated=session.rig.simulated, has_model=session.model is not None, living=living)
         devices = session.devices()
         simulated = session.rig.simulated or any_emulated(devices)
         self._publish(has_answered=True, devices=devices, due=session.due(), simulated=simulated)
+        self._warm_up(session, stop)
         objection = session.model and session.model.mismatch(simulated=simulated, sample=session.sample)
         if objection and self.state.notice is None:
             advice = "Captures are still stored. Ask the study's analyst for the right model."
             self._publish(notice=Notice(f"No decision can be given: {objection}.", advice, "warning"))
+
+    def _warm_up(self, session: Session, stop: Stop) -> None:
+        """Compile now, and not while the operator holds the probe still."""
+        if session is not self._warmed:
+            self._worker.enter(stop, Phase.WORKING, "Preparing the analysis")
+            self._warmed = session if session.warm_up() else None
 
     def _read_study(self) -> None:
         study, place = self.state.study, self.state.place
@@ -229,6 +239,7 @@ class Visit:
 
             self._publish(picture=None, accepted=False)
             self._publish(notice=work(session, prompt, stop), due=session.due())
+            self._warm_up(session, stop)
 
         if self.free and self.state.due is not None:
             self._with_devices(Phase.WORKING, job, name)

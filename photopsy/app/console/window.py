@@ -85,8 +85,10 @@ class Window(QWidget):
             if time.monotonic() - self._pedalled_at < BOUNCE_S:
                 return
             self._pedalled_at = time.monotonic()
+        self.tick()  # a note may have been typed since the last one
         self.bar.press(key)
-        self.tick()
+        if key == ENTER and self.visit.state.phase is Phase.READY:
+            self.setFocus()  # out of the capture's details
 
     def _ask_for_study(self, *, new: bool = False) -> None:
         title = "Choose an empty folder for the new study" if new else "Choose the study's folder"

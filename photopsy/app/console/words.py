@@ -100,7 +100,7 @@ def verdict(state: State) -> Saying:
     elif decision.status != "withheld":
         said = decided(decision, picture.modality)
     elif state.doing in (Phase.AIMING, Phase.CAPTURING):
-        said = Saying("No decision yet", "" if picture.problems else sentence(decision.reason or ""))
+        said = Saying("No decision yet")
     elif picture.problems:
         said = Saying("Decision withheld", "Put this right and take it again:", "warning")
     else:
