@@ -41,6 +41,7 @@ STEPS = (
 _SWEEP_BSCANS, _SWEEP_S = 20, 10.0
 _REARM = 0.05  # of a B-scan, for the grabber
 _POLL_S = 0.05
+_MOST_TICKS = 2**23  # of the line clock in one run: the mirrors' waveform is in memory whole
 
 
 class ScanSettings(Options):
@@ -123,6 +124,11 @@ class OctInstrument(Instrument):
         width_mm = scan.width_mm if purpose in (CAPTURE, AIM) else 0  # references are taken standing still
         length_mm = scan.length_mm if purpose == CAPTURE else 0
         self._raster = Raster(bscans, scan.lines, rate_hz, width_mm, length_mm, math.ceil(idle))
+        if bscans * self._raster.period > _MOST_TICKS:
+            raise InputError(
+                f"the scan would take {self._raster.duration_s:.0f} s, and at this line rate the "
+                f"limit is {_MOST_TICKS / rate_hz:.0f} s. Raise bscan_rate_hz or lower line_rate_hz"
+            )
         self._galvos.load(self._raster)
         devices = {device.name: device.identity for device in (self._camera, self._grabber, self._galvos)}
         if self._shutter:

@@ -101,7 +101,7 @@ class _Forwards:
             frame = next((frame for frame in self._frames if frame.index == at), None)
             if frame is None:
                 raise InputError(f"the capture is incomplete: it lacks B-scan {at + 1}")
-            values[place], self._next = frame.array, at + 1
+            values[place], self._next = frame.array, int(at) + 1
         return values[:, *rest] if wanted.ndim else values[0, *rest]
 
     def __setitem__(self, index: Any, values: Any) -> None:

@@ -23,9 +23,9 @@ MODALITY = Modality(
     task=TASK,
     classifiers=CLASSIFIERS,
     demo=Demo(
-        subjects=16,
+        subjects=28,
         simulation={"weeks": (0, 3, 5, 7, 11)},
-        training={"size": 128, "epochs": 6, "validation": 0, "folds": 1},
+        training={"size": 128, "epochs": 6, "epoch_bscans": 600, "validation": 0, "folds": 1},
         followed=2,
     ),
     trends={ATTENUATION: "Attenuation (1/mm)"},

@@ -89,6 +89,13 @@ def test_every_grey_scale_gives_the_same_attenuation(tmp_path, bring, form):
     assert capture.result().features["attenuation_per_mm"] == pytest.approx(4, rel=0.05)
 
 
+def test_rows_too_coarse_for_a_fit_give_a_hint(tmp_path, bring):
+    np.save(tmp_path / "b.npy", decay())
+    result = bring(tmp_path / "b.npy", scale="db", depth_um=100)[0].result()
+    assert "attenuation" not in result.maps
+    assert "band_um" in result.hints[-1]
+
+
 def test_a_folder_of_pictures_is_one_volume_in_counting_order_with_no_guessed_scale(tmp_path, bring):
     (folder := tmp_path / "watched" / "ear").mkdir(parents=True)
     picture = (4 * decay()).clip(0, 200).astype("u1")

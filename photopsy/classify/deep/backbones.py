@@ -33,7 +33,7 @@ class Backbone(nn.Module):
         model = _create(self.architecture, weights)
         if isinstance(model, timm.models.ResNet):
             stem = nn.Sequential(model.conv1, model.bn1, model.act1, model.maxpool)
-            parts = [stem, model.layer1, model.layer2, model.layer3, model.layer4]
+            parts: list[Any] = [stem, model.layer1, model.layer2, model.layer3, model.layer4]
         else:
             layers = list(model.features)
             ends = [at + 1 for at, layer in enumerate(layers) if isinstance(layer, nn.MaxPool2d)]
@@ -106,7 +106,8 @@ def _find(source: str, pretrained: bool) -> tuple[str, Path | None]:
 
 def _create(architecture: str, weights: Path | None) -> Any:
     # VGG's fully connected layers are never used: one channel spares filling 120 million weights.
-    model = timm.create_model(architecture, **({"mlp_ratio": 1 / 4096} if "vgg" in architecture else {}))
+    narrow: dict[str, Any] = {"mlp_ratio": 1 / 4096} if "vgg" in architecture else {}
+    model = timm.create_model(architecture, **narrow)
     model.pre_logits = model.head = model.fc = nn.Identity()
     if weights is not None:
         try:

@@ -73,10 +73,8 @@ def select_features(rows: np.ndarray, y: np.ndarray, count: int) -> list[int]:
     test = ttest_ind(rows[y == 1][:, varying], rows[y == 0][:, varying], equal_var=False)
     relevance = np.nan_to_num(test.statistic**2)
     alike = np.abs(np.atleast_2d(np.corrcoef(rows[:, varying].T)))
-    chosen = [int(relevance.argmax())]
-    while len(chosen) < count and (
-        left := [c for c in np.flatnonzero(test.pvalue < 0.05) if c not in chosen]
-    ):
+    passing, chosen = np.flatnonzero(test.pvalue < 0.05).tolist(), [int(relevance.argmax())]
+    while len(chosen) < count and (left := [c for c in passing if c not in chosen]):
         chosen.append(max(left, key=lambda c: relevance[c] / max(alike[c, chosen].mean(), 1e-3)))
     return varying[chosen].tolist()
 

@@ -66,6 +66,8 @@ class OctAnalysis(Analysis):
         self._in_db = not (self._calibration is None and self._scan.scale == "display") or bool(
             self._scan.range_db
         )
+        self._band = max(self._band, 2)
+        self._fits = bool(self._depth_um) and self._in_db and self._band >= tissue.LEAST_BAND_BINS
         self._settled = False
         self._count = 0
         self._volume = job.allocate((header.frames, self._depths, self._lines), np.uint8)
@@ -91,7 +93,7 @@ class OctAnalysis(Analysis):
         levels = _levels(decibels, noise_db)
         picture = np.ascontiguousarray(levels.T)
         self._volume[index] = picture
-        self._checksums[index] = xxhash.xxh3_64_intdigest(picture) >> 1
+        self._checksums[index] = xxhash.xxh3_64_intdigest(picture.data) >> 1
 
         if self._calibration is not None:
             self._at_top += tissue.share_at_top(decibels[:: self._lines // 64 + 1] - noise_db)
@@ -101,7 +103,7 @@ class OctAnalysis(Analysis):
         self._maps["en_face"][index, whole] = band.mean(1) / LEVELS_PER_DB
         if self._depth_um and whole.mean() >= LEAST_TISSUE:
             self._radiomics[index] = list(radiomics(band).values())
-        if self._depth_um and self._in_db:
+        if self._depth_um and self._fits:
             self._maps["attenuation"][index] = tissue.attenuation_per_mm(
                 decibels,
                 surface,
@@ -204,7 +206,7 @@ class OctAnalysis(Analysis):
             "en_face": Map(self._maps["en_face"] * per_unit, "yx", unit, top),
             "surface": Map(self._maps["surface"] * to_surface, "yx", "µm" if depth else "rows", top),
         }
-        if depth and self._in_db:
+        if depth and self._fits:
             maps["attenuation"] = Map(self._maps["attenuation"].copy(), "yx", "1/mm", top)
             if self._count == self.job.header.frames:  # too slow to redo for each live picture
                 resolved = tissue.attenuation_by_depth(
@@ -243,6 +245,8 @@ class OctAnalysis(Analysis):
             )
         elif not self._in_db:
             hints.append("no attenuation: the grey scale is not known (import with scale or range_db)")
+        elif not self._fits:
+            hints.append(f"no attenuation: the band holds only {self._band} rows (raise band_um)")
         elif self._rolloff_db is None:
             hints.append("attenuation includes the instrument's roll-off, which was not calibrated")
         return tuple(problems), tuple(hints)
@@ -298,7 +302,7 @@ def _levels(decibels: np.ndarray, noise_db: float) -> np.ndarray:
 
 
 @kernel
-def _quantise(decibels: np.ndarray, noise_db: float, levels: np.ndarray) -> None:
+def _quantise(decibels: np.ndarray, noise_db: np.float32, levels: np.ndarray) -> None:
     for at in range(decibels.size):
         level = (decibels[at] - noise_db) * np.float32(LEVELS_PER_DB) + np.float32(0.5)
         levels[at] = np.uint8(min(level, np.float32(255)) if level > 0 else np.float32(0))

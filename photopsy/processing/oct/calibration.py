@@ -62,7 +62,9 @@ class Calibration:
         """From the wavelength of each camera pixel, rising or falling. There is no dispersion in it yet."""
         values = np.asarray(wavelength_nm, float).squeeze()
         _check_axis(values, "the wavelengths")
-        return cls(_positions(1 / values), np.zeros(len(values)), _depth_um(*values[[0, -1]], len(values)))
+        return cls(
+            _positions(1 / values), np.zeros(len(values)), _depth_um(values[0], values[-1], len(values))
+        )
 
     @classmethod
     def from_mirrors(

@@ -8,6 +8,7 @@ from photopsy.processing.oct.calibration import NEAR_ZERO_BINS
 from photopsy.processing.threads import kernel
 
 BAND_UM = 200.0
+LEAST_BAND_BINS = 8
 _EDGE_BINS = 16  # averaged on each side of a candidate surface: more than a hair is thick
 _LEAST_STEP_DB = 6.0
 _GLINT_BINS = 2  # beneath the surface, still lit by its own reflection
@@ -93,7 +94,7 @@ def attenuation_per_mm(
     NaN where there is no surface, or the band runs out of the picture or into the noise.
     """
     bins = round(band_um / depth_um)
-    if bins < _GLINT_BINS + 6:
+    if bins < LEAST_BAND_BINS:
         raise InputError(f"a band of {band_um:g} µm holds only {bins} depth bins: too few for a fit")
     noise_db = noise_floor_db(decibels) if noise_db is None else noise_db
     band, whole = beneath(decibels, surface, bins)

@@ -92,7 +92,7 @@ def truth(ear: Ear, options: OctSimulation) -> Result:
             ("surface", ear.surface_um, "µm"),
         )
     }
-    return Result(maps, features={"lesion_share": float(np.mean(maps["lesion"].array))})
+    return Result(maps, features={"lesion_share": float(np.mean(maps["lesion"].array[:]))})
 
 
 @cache

@@ -92,8 +92,7 @@ def _view(scene: Scene, pixels: int, rng: np.random.Generator) -> Picture:
 def _replayed(options: OctSimulation, state: Json) -> list[np.ndarray]:
     optics, ear, rng = interferometer(options.pixels), _ear(state), np.random.default_rng(0)
     x_um = centres_um(options.lines)
-    places = centres_um(options.replay) if options.replay else []
-    return [optics.scatter(ear.section(x_um, y), x_um[1] - x_um[0], rng) for y in places]
+    return [optics.scatter(ear.section(x_um, y), x_um[1] - x_um[0], rng) for y in centres_um(options.replay)]
 
 
 def _numbered(spectra: np.ndarray, index: int) -> np.ndarray:
