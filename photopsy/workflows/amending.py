@@ -1,10 +1,11 @@
 """Correct the record of a capture. Raw data is never touched, and every change is kept with who and why."""
 
+from functools import partial
 from pathlib import Path
 
 from photopsy.data.errors import InputError
 from photopsy.data.store.capture import Capture
-from photopsy.data.store.documents import sync_folder, writing
+from photopsy.data.store.documents import patiently, sync_folder, writing
 from photopsy.data.store.lesion import Lesion
 from photopsy.data.store.node import event
 from photopsy.data.store.study import Study
@@ -66,7 +67,7 @@ def amend(
                 places = {"from": [found.subject, found.lesion], "to": [target.subject, target.name]}
                 record["moving"] = event("move", operator, reason, **places)
             with found.in_place(), writing(found.folder):
-                moved = found.folder.rename(target.folder / found.folder.name)
+                moved = patiently(partial(found.folder.rename, target.folder / found.folder.name))
                 sync_folder(target.folder)
                 sync_folder(found.folder.parent)
             found = Capture(study.root, moved)

@@ -20,6 +20,7 @@ from photopsy.data.options import parse, share_out
 from photopsy.data.records import Decision, Sample
 from photopsy.data.store.capture import Capture
 from photopsy.data.store.documents import discard
+from photopsy.data.store.identifiers import identifier
 from photopsy.data.store.study import Study
 from photopsy.modalities.modality import load_modality
 from photopsy.workflows.analysing import StudySource, refresh
@@ -170,12 +171,13 @@ class Watcher:
         if source in self.study.withdrawn_keys():
             return
         new = source not in self._stored
+        found = self._pattern.search(group[0].relative_to(self.folder).as_posix())
+        names: dict[str, Any] = (found.groupdict() if found else {}) | {
+            key: value for key, value in self._given.items() if value
+        }
+        place = [identifier(names[key], key) for key in ("subject", "lesion") if names.get(key)]
         if new:
-            found = self._pattern.search(group[0].relative_to(self.folder).as_posix())
-            names: dict[str, Any] = (found.groupdict() if found else {}) | {
-                key: value for key, value in self._given.items() if value
-            }
-            if not (names.get("subject") and names.get("lesion")):
+            if len(place) < 2:
                 raise InputError(
                     "its path does not name a subject and a lesion; save it under subject/lesion/"
                 )
@@ -191,6 +193,12 @@ class Watcher:
                 return
             self._stored[source] = captures
         for capture in self._stored[source]:
+            places = [
+                [capture.subject, capture.lesion],
+                *(one.get("from") for one in capture.record["history"]),
+            ]
+            if len(place) == 2 and place not in places:
+                raise InputError(f"it is already stored as {capture.path}; `photopsy amend` moves a capture")
             # After a restart, only what a kill left undone is still to do.
             undecided = self.model is not None and not capture.record["decisions"]
             if capture.folder.exists() and (new or undecided or not capture.results):

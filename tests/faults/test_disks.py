@@ -234,3 +234,37 @@ def test_a_capture_reads_and_writes_no_more_records_as_the_study_grows(toy, tmp_
         first = records_touched("first")
         photopsy.simulate(toy, tmp_path, subjects=10)
         assert records_touched("last") == first > 10
+
+
+def test_a_file_that_windows_holds_for_a_moment_costs_no_capture(toy, tmp_path, monkeypatch):
+    monkeypatch.setattr("photopsy.data.store.documents._PAUSES_S", (0,))
+    refused = set()
+
+    def held_once(usual):
+        def call(path, target):
+            if path not in refused:
+                refused.add(path)
+                raise PermissionError(13, "Access is denied")
+            return usual(path, target)
+
+        return call
+
+    for name in ("rename", "replace"):
+        monkeypatch.setattr(Path, name, held_once(getattr(Path, name)))
+    (capture,) = photopsy.simulate(toy, tmp_path, subjects=1)
+    assert photopsy.amend(tmp_path, capture, subject="S", reason="wrong list").status == "complete"
+    assert photopsy.withdraw(tmp_path, "S", confirmed=True).erased and refused
+
+
+def test_a_watched_file_moved_to_another_subject_is_not_passed_over_in_silence(toy, tmp_path):
+    def arrivals():
+        return list(photopsy.watch(toy, tmp_path / "study", tmp_path / "in", once=True, settle_s=0))
+
+    (tmp_path / "in" / "wrong" / "L").mkdir(parents=True)
+    np.save(tmp_path / "in" / "wrong" / "L" / "a.npy", toys.frame(0).array[None])
+    (first,) = arrivals()
+    (tmp_path / "in" / "wrong").rename(tmp_path / "in" / "right")
+    (second,) = arrivals()
+    assert first.capture.path in second.error
+    photopsy.amend(tmp_path / "study", first.capture, subject="right", reason="wrong folder")
+    assert not arrivals()

@@ -6,11 +6,12 @@ import os
 import re
 import secrets
 import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import xxhash
 
@@ -18,6 +19,8 @@ from photopsy.data.errors import StoreError
 from photopsy.data.records import Json
 
 METADATA = "zarr.json"
+Made = TypeVar("Made")
+_PAUSES_S = (0.005, 0.02, 0.1, 0.4, 1, 2) if os.name == "nt" else ()
 _MARK = b'"checksum": "'
 
 
@@ -72,6 +75,15 @@ def writing(path: Path) -> Iterator[None]:
         raise StoreError(f"{named} cannot be written: {error.strerror or error}") from error
 
 
+def patiently(action: Callable[[], Made]) -> Made:
+    """Windows refuses a rename while a reader or a virus scanner has the file open, and a read during one."""
+    for pause_s in _PAUSES_S:
+        with suppress(PermissionError):
+            return action()
+        time.sleep(pause_s)
+    return action()
+
+
 def sync_folder(folder: Path) -> None:
     if os.name != "nt":  # Windows cannot open a folder, and journals its renames itself
         descriptor = os.open(folder, os.O_RDONLY)
@@ -91,7 +103,7 @@ def write_node(folder: Path, document: Json) -> None:
                 file.write(seal({"zarr_format": 3} | document))
                 file.flush()
                 os.fsync(file.fileno())
-            aside.replace(folder / METADATA)
+            patiently(lambda: aside.replace(folder / METADATA))
         finally:
             aside.unlink(missing_ok=True)
         sync_folder(folder)
@@ -100,7 +112,7 @@ def write_node(folder: Path, document: Json) -> None:
 def read_node(folder: Path) -> Json:
     source = folder / METADATA
     try:
-        return unseal(source.read_bytes(), source)
+        return unseal(patiently(source.read_bytes), source)
     except OSError as error:
         raise StoreError(f"{source} cannot be read: {error.strerror}") from error
 
@@ -122,7 +134,7 @@ def building(folder: Path) -> Iterator[Path]:
             aside.mkdir()
             yield aside
             try:
-                aside.rename(folder)
+                patiently(lambda: aside.rename(folder))
             except OSError:
                 if not (folder / METADATA).exists():
                     raise
@@ -135,7 +147,7 @@ def discard(folder: Path) -> None:
     """Hide a folder in one step, then erase it, so that a kill never leaves half of it in view."""
     hidden = folder.with_name(f".{secrets.token_hex(6)}")
     with writing(folder):
-        folder.rename(hidden)
+        patiently(lambda: folder.rename(hidden))
         sync_folder(folder.parent)
         shutil.rmtree(hidden)
 
