@@ -49,6 +49,12 @@ class CurveView:
     key: bool = False
 
 
+def limits_covering(*values: float) -> tuple[float, float]:
+    """An axis that shows all the values that are not NaN, with a margin."""
+    low, high = float(np.nanmin(values)), float(np.nanmax(values))
+    return low - 0.05 * (high - low), high + 0.05 * (high - low)
+
+
 @dataclass(frozen=True)
 class ScatterView:
     """The density of many points on equal axes. With `x` and `y` shaped as the picture, they are linked."""

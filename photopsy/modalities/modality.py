@@ -49,6 +49,8 @@ class Modality:
     demo: Demo
     details: type[Options] = Options  # what the operator records with a capture
     trends: Mapping[str, str] = field(default_factory=dict)  # features to plot over visits, to axis titles
+    # What a trend's axis covers at least, so that noise is not drawn as large as disease.
+    trend_spans: Mapping[str, tuple[float, float]] = field(default_factory=dict)
 
 
 def modality_names() -> list[str]:

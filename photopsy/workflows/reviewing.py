@@ -9,7 +9,7 @@ from photopsy.data.records import Json
 from photopsy.data.store.capture import Capture
 from photopsy.data.store.documents import read_group
 from photopsy.data.store.study import Study
-from photopsy.data.views import CurveView, Series, View
+from photopsy.data.views import CurveView, Series, View, limits_covering
 from photopsy.modalities.modality import load_modality
 
 
@@ -33,7 +33,9 @@ def trend_views(captures: Sequence[Capture]) -> list[View]:
         return []
     risks: dict[str, list[tuple[float, float]]] = {}
     trends: dict[str, list[tuple[float, float]]] = {}
-    for capture, day in zip(counted, _days([capture.taken for capture in counted]), strict=True):
+    spans: dict[str, tuple[float, float]] = {}
+    days = _days([capture.taken for capture in counted])
+    for capture, day in zip(counted, days, strict=True):
         modality = load_modality(capture.modality)
         decision, result = capture.decision(), capture.result(arrays=())
         if decision is not None and decision.probabilities is not None:
@@ -44,20 +46,28 @@ def trend_views(captures: Sequence[Capture]) -> list[View]:
         for feature, title in modality.trends.items():
             if result is not None and feature in result.features:
                 trends.setdefault(title, []).append((day, result.features[feature]))
+                if feature in modality.trend_spans:
+                    shown = (value for _, value in trends[title])
+                    spans[title] = limits_covering(*modality.trend_spans[feature], *shown)
 
     def series(label: str, points: list[tuple[float, float]]) -> Series:
         days, values = np.array(points).T
         return Series(label, days, values, "both")
 
-    since = f"Days since {counted[0].taken.date()}"
+    since, whole = f"Days since {counted[0].taken.date()}", limits_covering(*days)
     views: list[View] = [
-        CurveView(title, (series("", points),), since, title)
+        CurveView(title, (series("", points),), since, title, x_limits=whole, y_limits=spans.get(title))
         for title, points in trends.items()
         if points[1:]
     ]
-    if risks:
+    if sum(map(len, risks.values())) > 1:
         lines = tuple(series(label, points) for label, points in risks.items())
-        views.insert(0, CurveView("Risk against time", lines, since, "Probability", y_limits=(-0.03, 1.03)))
+        views.insert(
+            0,
+            CurveView(
+                "Risk against time", lines, since, "Probability", x_limits=whole, y_limits=(-0.03, 1.03)
+            ),
+        )
     return views
 
 

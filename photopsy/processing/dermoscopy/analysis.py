@@ -27,7 +27,7 @@ class DermoscopyOptions(Options):
 
 class DermoscopyAnalysis(Analysis):
     options = DermoscopyOptions
-    earlier_captures = MOST_VISITS - 1
+    earlier_captures = MOST_VISITS  # one more than is compared, which shows whether the first is among them
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
@@ -43,12 +43,17 @@ class DermoscopyAnalysis(Analysis):
         today = _day(job.taken)
         # A day's last photograph stands for it: a retake is no visit.
         earlier = {_day(one.taken): one for one in job.earlier if _day(one.taken) != today}
-        days = [*earlier, today]
-        visits = [*(_visit(one, size) for one in earlier.values()), visit_of(self._pixels, size)]
+        days = [*list(earlier)[1 - MOST_VISITS :], today]
+        visits = [*(_visit(earlier[day], size) for day in days[:-1]), visit_of(self._pixels, size)]
         found = compare_visits(visits)
         problems = _problems(found, days) or _repeats(visits, days)
         pixel_um = job.header.settings.get("pixel_um")
         pixel_um = pixel_um and pixel_um * found.latest.reduction
+        features = _features(found, pixel_um)
+        from_first = len(job.earlier) < MOST_VISITS and all(each.problem for each in visits[: found.used[0]])
+        total = found.total_growth_percent if found.used[1:] else 0.0
+        if from_first and not problems and math.isfinite(total):
+            features["total_growth_percent"] = total
         return Result(
             maps=_maps(found, pixel_um),
             curves={
@@ -57,7 +62,7 @@ class DermoscopyAnalysis(Analysis):
                 "turn_deg": np.array([math.degrees(cmath.phase(pose.factor)) for pose in found.poses]),
                 "scale": np.array([abs(pose.factor) for pose in found.poses]),
             },
-            features=_features(found, pixel_um),
+            features=features,
             problems=problems,
             hints=() if problems else _hints(found, days),
             settings={"working_size": size, "visits": [days[index].isoformat() for index in found.used]},
@@ -89,7 +94,7 @@ def _maps(found: Comparison, pixel_um: float | None) -> dict[str, Map]:
 
 def _features(found: Comparison, pixel_um: float | None) -> dict[str, float]:
     latest = found.latest
-    features = {"visits": len(found.used), "total_growth_percent": found.total_growth_percent}
+    features: dict[str, float] = {"visits": len(found.used)}
     if found.used[1:]:
         features["growth_percent"] = found.growth_percent[-1]
     if pixel_um and not latest.problem and not (latest.outline & ~inset(latest.field, 1)).any():

@@ -4,8 +4,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
-from photopsy.processing.dermoscopy.lesion import EDGE_LEVEL, against_skin, contrast
+from photopsy.processing.dermoscopy.lesion import GRAIN, against_skin, contrast, main_parts
 from photopsy.processing.dermoscopy.pictures import (
     blurred_within,
     density,
@@ -18,8 +19,8 @@ from photopsy.processing.dermoscopy.pictures import (
 from photopsy.processing.dermoscopy.registration import Pose
 from photopsy.processing.dermoscopy.visit import Visit
 
-_MOST_CUT = 0.1  # of the lesion's edge may lie outside the view that two visits share
-_EDGE_WIDTH = 0.4  # of the range from skin to lesion, over which a pixel counts in part
+_MOST_CUT = 0.15  # of the lesion's edge may lie outside the view that two visits share
+_EDGE = (0.2, 0.6)  # between these shares of the lesion's contrast, a pixel counts in part
 
 
 @dataclass(frozen=True)
@@ -32,34 +33,35 @@ def measure_change(later: Visit, earlier: Visit, pose: Pose) -> Change:
     """Both visits are read against the same skin, so that the light and the framing cancel."""
     shape, size = later.field.shape, side(later.field)
     field = later.field & narrowed(pose.warp(earlier.field, shape), 1)
-    outlines = later.outline & field, pose.warp(earlier.outline, shape) & field
-    either = outlines[0] | outlines[1]
-    near = widened(either, 0.03 * size)
-    skin = field & ~near if (field & ~near).sum() > 0.02 * field.size else field
-    pictures = later.cleaned, pose.warp(earlier.cleaned, shape)
-    if not (later.in_colour and earlier.in_colour):
-        pictures = tuple(np.dstack([grey(picture)] * 3) for picture in pictures)  # type: ignore[assignment]
-    excess = [against_skin(density(picture), skin) for picture in pictures]
-    darker = blurred_within(grey(excess[0] - excess[1]), field, 0.006 * size)
-    darkening = np.where(field, 100 * (1 - np.exp(-darker)), np.nan).astype(np.float32)
-
-    edge = either & ~inset(either, 1)
-    cut = edge & ~inset(field, 1)
-    if skin is field or cut.sum() > _MOST_CUT * edge.sum() or not (outlines[0] & outlines[1]).any():
+    near = widened(later.outline | pose.warp(earlier.outline, shape), 0.03 * size) & field
+    has_skin = (field & ~near).sum() > 0.02 * field.size
+    skin = field & ~near if has_skin else field
+    excess = []
+    for picture in (later.cleaned, pose.warp(earlier.cleaned, shape)):
+        colours = picture if later.in_colour and earlier.in_colour else grey(picture)[..., None]
+        planes = np.moveaxis(against_skin(density(colours), skin), -1, 0)
+        smooth = np.dstack([blurred_within(plane, field, GRAIN * size) for plane in planes])
+        excess.append(np.broadcast_to(smooth, (*shape, 3)))
+    darkening = np.where(field, 100 * (1 - np.exp(grey(excess[1] - excess[0]))), np.nan).astype(np.float32)
+    if not has_skin or not near.any():
         return Change(darkening, math.nan)
-    inside = narrowed(outlines[0] & outlines[1], 0.04 * size)
-    now, before = (_area(contrast(each, field), skin, near, inside) for each in excess)
-    return Change(darkening, now / before if before else math.nan)
+
+    now, before = (_cover(contrast(each), skin, near) for each in excess)
+    either = np.maximum(now, before) > 0.5
+    edge = either & ~inset(either, 1)
+    whole = (edge & ~inset(field, 1)).sum() <= _MOST_CUT * edge.sum()
+    return Change(darkening, float(now.sum() / before.sum()) if whole and before.any() else math.nan)
 
 
-def _area(score: np.ndarray, skin: np.ndarray, near: np.ndarray, inside: np.ndarray) -> float:
-    """Pixels at the edge count in part: an outline would jump by whole lobes on a slight change."""
-    low, values = np.median(score[skin]), score[near]
-    high = np.percentile(values, 80)
-    if high <= low:
-        return 0.0
-    for _ in range(3):
-        share = ((values - low) / (high - low) - EDGE_LEVEL) / _EDGE_WIDTH + 0.5
-        share = share.clip(0, 1)
-        high = (share * values).sum() / share.sum()
-    return float(np.maximum(share, inside[near]).sum())
+def _cover(score: np.ndarray, skin: np.ndarray, near: np.ndarray) -> np.ndarray:
+    """Each pixel's part in the lesion. An outline would jump by whole lobes on a slight change."""
+    values, cover = score[near] - np.median(score[skin]), np.zeros(score.shape, np.float32)
+    if (typical := np.percentile(values, 80)) <= 0:
+        return cover
+    for _ in range(4):
+        share = np.interp(values / typical, _EDGE, (0, 1))
+        typical = (share * values).sum() / share.sum()
+    cover[near] = share
+    body = main_parts(cover > 0.5, cover)  # freckles nearby are left out, and a pale centre is counted
+    inside = narrowed(ndimage.binary_fill_holes(body), 0.01 * side(body))
+    return np.maximum(cover * widened(body, 0.015 * side(body)), inside)

@@ -17,7 +17,8 @@ from photopsy.processing.dermoscopy.pictures import (
     widened,
 )
 
-EDGE_LEVEL = 0.35  # of the way from the skin's contrast to the lesion's
+_EDGE_LEVEL = 0.35  # of the way from the skin's contrast to the lesion's
+GRAIN = 0.006  # of the side: finer detail is smoothed away
 _GRID = 96
 _LEAST_CONTRAST = 0.06
 _SATELLITE = 0.15  # a part with this share of the main one's pigment belongs to the lesion
@@ -33,11 +34,10 @@ def against_skin(densities: np.ndarray, skin: np.ndarray, stiffness: float = 0.0
     return densities - basis @ weights
 
 
-def contrast(excess: np.ndarray, field: np.ndarray) -> np.ndarray:
-    """How much darker than the skin, or of another hue, each pixel is. The power lifts a pale rim."""
+def contrast(excess: np.ndarray) -> np.ndarray:
+    """How much darker than the skin, or of another hue, each pixel is."""
     level = grey(excess)
-    squared = np.maximum(level, 0) ** 2 + 9 * grey((excess - level[..., None]) ** 2)
-    return (blurred_within(np.sqrt(squared), field, 0.006 * side(field)) * field) ** 0.7
+    return np.sqrt(np.maximum(level, 0) ** 2 + 9 * grey((excess - level[..., None]) ** 2))
 
 
 def find_lesion(rgb: np.ndarray, field: np.ndarray) -> np.ndarray:
@@ -52,13 +52,14 @@ def find_lesion(rgb: np.ndarray, field: np.ndarray) -> np.ndarray:
     central = np.exp(-10 * np.abs(points(shape)) ** 2)
     # With only the rim known, a large lesion would pass for the light's fall-off: the first fit is stiff.
     for stiffness in (0.3, 0.01, 0.01):
-        score = contrast(against_skin(densities, skin, stiffness), field)
-        core = _main_parts(score > _otsu(score[field]), score * central)
+        score = blurred_within(contrast(against_skin(densities, skin, stiffness)), field, GRAIN * size)
+        score = (score * field) ** 0.7  # the power lifts a pale rim
+        core = main_parts(score > _otsu(score[field]), score * central)
         if not core.any():
             return nothing
         beyond = field & ~widened(core, 0.06 * size)
         low, high = np.median(score[beyond if beyond.sum() >= 50 else skin]), np.median(score[core])
-        lesion = _closed(_main_parts(score > low + EDGE_LEVEL * (high - low), score * central), 0.07 * size)
+        lesion = _closed(main_parts(score > low + _EDGE_LEVEL * (high - low), score * central), 0.07 * size)
         around = field & ~widened(lesion, 0.05 * size)
         skin = around if around.sum() > 120 else skin
     if high - low < _LEAST_CONTRAST:
@@ -75,7 +76,7 @@ def _otsu(values: np.ndarray) -> float:
     return float(ordered[between.argmax()])
 
 
-def _main_parts(mask: np.ndarray, weight: np.ndarray) -> np.ndarray:
+def main_parts(mask: np.ndarray, weight: np.ndarray) -> np.ndarray:
     parts, _ = ndimage.label(mask)
     mass = np.bincount(parts.ravel(), (weight * mask).ravel())
     return (mass >= _SATELLITE * mass.max())[parts] & mask

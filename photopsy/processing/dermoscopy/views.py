@@ -6,10 +6,11 @@ import numpy as np
 
 from photopsy.data.dermoscopy import LESION, STREAM_RISKS, UNSEEN
 from photopsy.data.records import Result
-from photopsy.data.views import CurveView, ImageView, Series, TableView, View
+from photopsy.data.views import CurveView, ImageView, Series, TableView, View, limits_covering
 from photopsy.processing.dermoscopy.pictures import narrowed, resized, side
 
 _NOW, _BEFORE = (255, 255, 255), (0, 230, 255)
+GROWTH_SPAN = (-10.0, 30.0)  # percent: the least that an axis covers, so that noise looks small
 _CHANGE_LIMITS = (-40.0, 40.0)
 
 
@@ -28,7 +29,14 @@ def views(result: Result) -> list[View]:
     def change(values: np.ndarray, since: int, *, key: bool) -> ImageView:
         title, unit = f"Change since {days[since]}, with that day's outline", maps["change"].unit
         return ImageView(
-            title, values, unit, _CHANGE_LIMITS, "coolwarm", scale or None, outline=lesions[since], key=key
+            title,
+            values,
+            unit,
+            _CHANGE_LIMITS,
+            "coolwarm",
+            scale or None,
+            1 - 0.7 * _edge(lesions[since]),
+            key=key,
         )
 
     if len(days) == 1:
@@ -52,10 +60,14 @@ def views(result: Result) -> list[View]:
     return found
 
 
+def _edge(mask: np.ndarray) -> np.ndarray:
+    return mask & ~narrowed(mask, max(side(mask) / 200, 1))
+
+
 def _drawn(picture: np.ndarray, *outlines: tuple[np.ndarray, tuple[int, int, int]]) -> np.ndarray:
     picture = picture.copy()
     for mask, colour in outlines:
-        picture[mask & ~narrowed(mask, max(side(mask) / 200, 1))] = colour
+        picture[_edge(mask)] = colour
     return picture
 
 
@@ -90,7 +102,7 @@ def _growth(result: Result) -> list[View]:
         return [table]
     since = before[0] - before
     series = (Series("", since, total, "both"), Series("", since, 0 * since, "guide"))
-    limits = (min(np.nanmin(total) - 5, -10), max(np.nanmax(total) + 5, 30))  # so that noise looks small
+    limits = limits_covering(*GROWTH_SPAN, *total)
     return [
         CurveView("Growth in area", series, f"Days since {days[0]}", "Growth (%)", y_limits=limits),
         table,
