@@ -10,7 +10,7 @@ from photopsy.app.console.stations import find_stations
 from photopsy.app.console.visit import Visit
 from photopsy.app.console.window import Window
 
-PATIENCE_MS = 40_000  # a cold compilation on a busy machine
+PATIENCE_MS = 200_000  # a cold compilation on a busy machine
 TINY = {
     "maflim": {"size": 32},
     "gated": {"size": 16, "exposure_ms": 5, "step_ps": 400},

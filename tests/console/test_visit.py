@@ -1,6 +1,7 @@
 """Whole visits, with keys and clicks only."""
 
 import re
+from functools import partial
 
 import pytest
 from PySide6.QtGui import QDesktopServices
@@ -40,6 +41,8 @@ def test_a_whole_visit_with_every_mishap(nurse, interrupt, modality):
     assert ann.visit.state.phase is Phase.AIMING
     ann.capture()
     assert [word for word in wanted if not any(word in title for title in ann.titles())] == []
+    heights = [cell.height() for cell in window.board.cells]
+    assert window.size().toTuple() == (1366, 768) and max(heights) - min(heights) <= 1
     ann.press("R")
     ann.press("Return")  # not without a note
     ann.expect(Phase.REVIEW)
@@ -233,3 +236,16 @@ def test_practice_offers_every_instrument_and_photographs_to_review(nurse, tmp_p
     )
     ann.click(ann.window.earlier)
     ann.until(lambda: ann.window.history.columns[1].capture)
+
+
+def test_a_practice_model_is_trained_with_one_click(nurse, tmp_path, monkeypatch):
+    monkeypatch.setattr("photopsy.app.console.practice.demo", partial(photopsy.demo, subjects=8))
+    practice = Practice(tmp_path)
+    ann = nurse("hsi", study=practice.study, practice=practice).get_ready()
+    assert "No model" in ann.window.bar.reasons.text()
+    ann.click(ann.window.side.train)
+    ann.keep_up()
+    ann.capture()
+    assert (
+        ann.study.captures(subject="P1")[0].decision(bedside=True) and not ann.window.side.train.isVisible()
+    )

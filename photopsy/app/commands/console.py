@@ -42,7 +42,7 @@ def console(
         modality=modality,
         models=model or (),
         options=settings_from(settings),
-        sample=sample and sample.value,
+        sample=sample.value if sample else None,
         seed=seed,
     )
     need_a_screen()

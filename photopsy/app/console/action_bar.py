@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QProgressBar, QScrollArea, QWidget
+from PySide6.QtWidgets import QProgressBar, QWidget
 
 from photopsy.app.console import words
 from photopsy.app.console.side_panel import choice
 from photopsy.app.console.state import State
-from photopsy.app.console.theme import Card, Label, button, column, row
+from photopsy.app.console.theme import Card, Label, button, column, row, scrolling
 
 PEDAL, ENTER = "Space", "Enter"
 NOTES = ("Movement", "Lesion off centre", "Outline is wrong", "Too dim", "Too bright", "Hair or bubble")
@@ -27,8 +27,6 @@ class ActionBar(QWidget):
         super().__init__()
         self.decision, self.reasons = Label(look="large"), Label(wrap=True)
         self.reasons.setAlignment(Qt.AlignmentFlag.AlignTop)
-        scroll = QScrollArea(widgetResizable=True, focusPolicy=Qt.FocusPolicy.NoFocus)
-        scroll.setWidget(self.reasons)
         caution = Label("RESEARCH USE ONLY", "heading", rigid=True)
         self.headline, self.text = Label(look="large"), Label(look="quiet", wrap=True)
         self.note = choice(NOTES, "Why is it taken again?")
@@ -36,7 +34,9 @@ class ActionBar(QWidget):
         self.offered: list[Action] = []
         self.main = button("", lambda: self._do(self.offered[:1]), "main")
         self.other = button("", lambda: self._do(self.offered[1:]), "other")
-        verdict = Card(column(row((self.decision, 1), caution), (scroll, 1), gap=2, margin=10))
+        verdict = Card(
+            column(row((self.decision, 1), caution), (scrolling(self.reasons), 1), gap=2, margin=10)
+        )
         buttons = row((self.other, 2), (self.main, 3))
         step = Card(
             column(self.headline, self.text, self.note, None, self.progress, buttons, gap=2, margin=10)

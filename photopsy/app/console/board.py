@@ -48,6 +48,10 @@ class Cell(Card):
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         self._legend.hide()
 
+    def hasHeightForWidth(self) -> bool:
+        """A title that wraps would make the grid size its rows by their content."""
+        return False
+
     @property
     def panel(self) -> Any:
         return self._stack.currentWidget()

@@ -19,7 +19,7 @@ class _Column(QWidget):
         super().__init__()
         self.capture: Capture | None = None
         self.heading, self.standing, self.decision = Label(look="title"), Label(look="quiet"), Label()
-        self.open = button("Open", lambda: self.capture and opening(self.capture))
+        self.open = button("Open", lambda: opening(self.capture) if self.capture else None)
         self.cells = [Cell() for _ in range(archive.COMPARED_VIEWS)]
         lines = row((column(self.standing, self.decision, gap=1), 1), self.open)
         head = Card(column(self.heading, lines, gap=1, margin=8))
@@ -30,7 +30,7 @@ class _Column(QWidget):
         self.hide()
 
     def fill(self, content: archive.Column | None, blinded: bool) -> None:
-        self.capture = content and content.capture
+        self.capture = content.capture if content else None
         self.setVisible(content is not None)
         for at, cell in enumerate(self.cells):
             cell.draw(content.sketches[at] if content and at < len(content.sketches) else None)

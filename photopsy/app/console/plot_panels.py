@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import cycle, zip_longest
+from itertools import chain, cycle, repeat, zip_longest
 from typing import Any
 
 import numpy as np
@@ -100,7 +100,7 @@ def _heights(values: Any, log_y: bool) -> np.ndarray:
 
 
 def _span(arrays: Sequence[np.ndarray], margin: float) -> tuple[float, float]:
-    values = np.concatenate([np.ravel(array) for array in arrays] or [[]]).astype(float)
+    values = np.concatenate([np.ravel(array) for array in arrays] or [np.empty(0)]).astype(float)
     values = values[np.isfinite(values)]
     low, high = (float(values.min()), float(values.max())) if values.size else (0.0, 1.0)
     room = margin * (high - low) if high > low else 0.5
@@ -183,7 +183,7 @@ class ScatterPanel(_Plots):
                 self._names.append(pg.TextItem(color=theme.QUIET, anchor=(0.5, 1)))
                 self._names[-1].setFont(self.lines.plot.getAxis("left").style["tickFont"])
                 self.box.addItem(self._names[-1], ignoreBounds=True)
-            for name, (x, y, text) in zip_longest(self._names, view.marks, fillvalue=(0, 0, "")):
+            for name, (x, y, text) in zip(self._names, chain(view.marks, repeat((0, 0, ""))), strict=False):
                 name.setText(text)
                 name.setPos(x, y)
 

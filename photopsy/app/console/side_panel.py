@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QComboBox, QLineEdit, QScrollArea, QWidget
+from PySide6.QtWidgets import QComboBox, QLineEdit, QWidget
 
 from photopsy.app.console.state import Phase, Place, State
-from photopsy.app.console.theme import Card, Label, button, column, row
+from photopsy.app.console.theme import Card, Label, button, column, row, scrolling
 from photopsy.app.console.visit import Visit
 from photopsy.data.errors import PhotopsyError
 
@@ -132,7 +132,8 @@ class SidePanel(Card):
     def __init__(self, visit: Visit, open_study: Callable[[], None]) -> None:
         super().__init__()
         self._visit = visit
-        self.instrument = QComboBox(focusPolicy=Qt.FocusPolicy.NoFocus)
+        self.instrument = QComboBox()
+        self.instrument.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.instrument.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.instrument.addItems([station.title for station in visit.stations])
         self.instrument.activated.connect(lambda at: visit.use(visit.stations[at]))
@@ -152,10 +153,7 @@ class SidePanel(Card):
         instrument = column(Label("INSTRUMENT", "heading"), self.instrument, gap=4)
         lesion = column(Label("LESION", "heading"), self.form, self.details, self.change, gap=4)
         parts.setLayout(column(instrument, lesion, self._rig, None, gap=14))
-        scroll = QScrollArea(widgetResizable=True, focusPolicy=Qt.FocusPolicy.NoFocus)
-        scroll.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        scroll.setWidget(parts)
-        self.setLayout(column((scroll, 1), self.train, self.report, self.study, gap=4, margin=10))
+        self.setLayout(column((scrolling(parts), 1), self.train, self.report, self.study, gap=4, margin=10))
         self.setFixedWidth(276)
         self.form.subject.currentTextChanged.connect(lambda _: self._offer_report(visit.state))
 

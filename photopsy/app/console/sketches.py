@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -73,7 +74,7 @@ class Scales:
         if isinstance(view, ImageView) and colours.has_scale(view):
             return replace(view, limits=self._hold((view.title, view.unit), colours.limits(view)))
         if isinstance(view, CurveView) and view.y_limits is None and not view.log_y:
-            values = np.concatenate([np.ravel(series.y) for series in view.series] or [[]])
+            values = np.concatenate([np.ravel(series.y) for series in view.series] or [np.empty(0)])
             low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
             if high > low:  # with room for what a held range may be exceeded by
                 bottom, top = self._hold((view.title, view.y_label), (float(low), float(high)))
@@ -99,8 +100,11 @@ def on_shared_scales(columns: Sequence[Sequence[View]]) -> list[list[View]]:
 
 def _picture(view: ImageView, selected: np.ndarray | None) -> Sketch:
     step = -(-max(view.values.shape[:2]) // LARGEST_SIDE)
-    layers = {name: getattr(view, name) for name in ("values", "brightness", "under", "outline")}
-    small = replace(view, **{name: a if a is None else a[::step, ::step] for name, a in layers.items()})
+    layers: dict[str, Any] = {
+        name: getattr(view, name) for name in ("values", "brightness", "under", "outline")
+    }
+    layers = {name: layer[::step, ::step] for name, layer in layers.items() if layer is not None}
+    small = replace(view, **layers)
     pixels = np.ascontiguousarray(colours.pixels(small))
     if selected is not None and view.probed and selected.shape == view.values.shape[:2]:
         chosen = selected[::step, ::step]

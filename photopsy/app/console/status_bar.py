@@ -50,8 +50,8 @@ class StatusBar(Card):
     def show_state(self, state: State) -> None:
         place, dose = state.place, state.dose_j_m2
         self.whose.say(f"Subject {place.subject}  ·  Lesion {place.lesion}" if place else "No lesion chosen")
-        study = state.study and f"Study {state.study.root.name}"
-        self._where.say("  ·  ".join(filter(None, [place and place.site, state.station.title, study])))
+        study = f"Study {state.study.root.name}" if state.study else ""
+        self._where.say("  ·  ".join(filter(None, [place.site if place else "", state.station.title, study])))
         stored = state.picture if state.picture and state.picture.stored else None
         self.simulated.setVisible(stored.simulated if stored else state.simulated)
         self.blinded.setVisible(state.blinded)

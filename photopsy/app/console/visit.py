@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -38,7 +38,7 @@ class Visit:
         self.session: Session | None = None
         self._warmed: Session | None = None
         self._operator = operator
-        self._worker = Worker(State(stations[0]))
+        self._worker = Worker(State(stations[0], has_model=stations[0].model is not None))
         self._publish = self._worker.publish
         self._reader = ThreadPoolExecutor(1, "photopsy-reader")  # so that no capture queues behind a report
         self._confirmed = threading.Event()
@@ -117,7 +117,7 @@ class Visit:
 
     def _model(self) -> Model | None:
         station = self.state.station
-        return station.model or (self.practice and self.practice.model(station))
+        return station.model or (self.practice.model(station) if self.practice else None)
 
     def _connect(self, stop: Stop) -> None:
         study, station = self.state.study, self.state.station
@@ -270,7 +270,7 @@ class Visit:
     def _offer(self, update: Update) -> None:
         """Runs on the analysis's thread, so it only leaves the update where the window will find it."""
         result, decision, modality = update.result, update.decision, self.state.station.modality
-        views = partial(modality.views, result.with_evidence(decision and decision.evidence))
+        views = partial(modality.views, result.with_evidence(decision.evidence if decision else None))
         self._publish(
             picture=Picture(modality, views, decision, result.problems, result.hints, update.analysis)
         )
@@ -281,12 +281,11 @@ class Visit:
         def job(session: Session, stop: Stop) -> None:
             assert place is not None
             try:
-                with closing(session.aim(place.subject, place.lesion, stop=stop)) as updates:
-                    for update in updates:
-                        self._read_status()
-                        self._offer(update)
-                        while time.monotonic() - self._looked_at > UNWATCHED_S and not stop.wait(0.02):
-                            pass
+                for update in session.aim(place.subject, place.lesion, stop=stop):
+                    self._read_status()
+                    self._offer(update)
+                    while time.monotonic() - self._looked_at > UNWATCHED_S and not stop.wait(0.02):
+                        pass
             finally:  # a picture that stood still would be taken for a live one
                 self._publish(picture=None)
 

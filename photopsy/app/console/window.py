@@ -202,7 +202,7 @@ class Window(QWidget):
         notice = state.notice
         lines = [
             LIGHT_ALARM * alarm,
-            notice and f"{notice.text} {notice.advice}".strip(),
+            f"{notice.text} {notice.advice}".strip() if notice else "",
             self.board.sheet.failure,
         ]
         text = "\n".join(filter(None, lines))

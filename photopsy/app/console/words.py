@@ -90,7 +90,7 @@ def decided(decision: Decision, modality: Modality) -> Saying:
 def verdict(state: State) -> Saying:
     """The decision, or why there is none, then what is wrong with the signal."""
     picture = state.picture
-    decision = picture and picture.decision
+    decision = picture.decision if picture else None
     lines = [sentence(line) for line in (*picture.problems, *picture.hints)] if picture else []
     if state.blinded:
         said = Saying("Blinded study", "No decision is shown.")
