@@ -73,11 +73,11 @@ def interpolate_response(irf: Floats, times_ns: Floats, period_ns: float | None)
     bright = times_ns[irf >= irf.max() / 2]
     width_ns = bright[-1] - bright[0] + step_ns
 
-    margin_ns = np.arange(1, _MARGIN + 1)
+    margin_ns = np.arange(1, 2 * _MARGIN + 1)  # a spline swings between its last knots, so they go unread
     before_ns = times_ns[0] - (times_ns[1] - times_ns[0]) * margin_ns[::-1]
     after_ns = times_ns[-1] + (times_ns[-1] - times_ns[-2]) * margin_ns
-    start_ns, stop_ns = before_ns[0], after_ns[-1]
-    knots_ns, values = np.r_[before_ns, times_ns, after_ns], np.pad(irf, _MARGIN)
+    start_ns, stop_ns = before_ns[-_MARGIN], after_ns[_MARGIN - 1]
+    knots_ns, values = np.r_[before_ns, times_ns, after_ns], np.pad(irf, 2 * _MARGIN)
     closed = False
     if period_ns is not None and (closed := times_ns[0] + period_ns - times_ns[-1] < 2.5 * step_ns):
         # The record closes on itself, and the pulse may lie across its ends.
