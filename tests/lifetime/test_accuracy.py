@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import least_squares
+from scipy.stats import exponnorm, norm
 
 from benchmarks.decay_truth import mean_lifetimes_ns
 from benchmarks.validate_lifetimes import (
@@ -16,6 +17,7 @@ from benchmarks.validate_lifetimes import (
     repeats,
     worst_bias,
 )
+from photopsy.processing import fit_decays
 
 both_noises = pytest.mark.parametrize("noise", ["gaussian", "poisson"])
 
@@ -118,3 +120,23 @@ def test_gain_and_read_noise_make_an_intensifiers_errors_right():
     assert fit.tau_ns.mean() == pytest.approx(1.5, rel=0.01)
     assert fit.tau_error_ns.mean() == pytest.approx(fit.tau_ns.std(), rel=0.05)
     assert fit.chi2.mean() == pytest.approx(1, abs=0.03)
+
+
+@pytest.mark.parametrize("noise", ["gaussian", "poisson"])
+def test_the_error_of_a_lone_decay_allows_for_its_estimated_shift(noise):
+    times_ns, rng = np.arange(60) * 0.4, np.random.default_rng(0)
+    irf, clean = norm.pdf(times_ns, 6, 0.5), 3000 * exponnorm.pdf(times_ns, 0.4 / 0.5, 6.17, 0.5) + 1
+    decays = rng.normal(clean, 20, (150, 60)) if noise == "gaussian" else rng.poisson(clean, (150, 60))
+    fits = [fit_decays(one, dt_ns=0.4, irf=irf, components=1, noise=noise, period_ns=None) for one in decays]
+    misses = [(fit.tau_ns[0] - 0.4) / fit.tau_error_ns[0] for fit in fits]
+    assert np.std(misses) == pytest.approx(1, abs=0.15)
+
+
+def test_an_irf_that_is_cut_short_gains_no_echo():
+    times_ns = np.arange(200) * 0.06
+    decay = 1e4 * exponnorm.pdf(times_ns, 0.8 / 0.1, 0.24, 0.1)
+    irf = {"irf": norm.pdf(times_ns[:8], 0.24, 0.1), "irf_times_ns": times_ns[:8], "shift_ns": 0}
+    fit = fit_decays(
+        decay, dt_ns=0.06, components=1, noise="gaussian", period_ns=None, window_ns=(0.6, None), **irf
+    )
+    assert fit.tau_ns[0] == pytest.approx(0.8, rel=1e-3)

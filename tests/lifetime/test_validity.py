@@ -9,7 +9,7 @@ from hypothesis.extra.numpy import arrays
 from benchmarks.validate_lifetimes import DIGITIZER
 from photopsy.data.errors import InputError
 from photopsy.processing import fit_decays
-from photopsy.processing.lifetime import Reason
+from photopsy.processing.lifetime import Reason, saturation_of
 
 pytestmark = pytest.mark.filterwarnings("error")
 both_noises = pytest.mark.parametrize("noise", ["gaussian", "poisson"])
@@ -58,6 +58,28 @@ def test_noise_is_not_shown_as_lifetimes(level, tail):
     )
     fit = DIGITIZER.fit(decays, noise=noise, **({"irf": None} if tail else {}))
     assert fit.valid.sum() <= 1 and fit.shift_ns == 0
+
+
+@pytest.mark.parametrize("dtype", [np.uint16, np.float32])
+def test_a_flat_top_shows_saturation_unasked(dtype):
+    brightness = np.r_[np.ones(200), 30]
+    decays = np.random.default_rng(0).poisson(brightness[:, None] * GOOD).clip(max=4095).astype(dtype)
+    fit = DIGITIZER.fit(decays, noise="poisson")
+    assert fit.reason_counts() == {"saturated": 1} and not fit.valid[-1]
+
+
+@pytest.mark.parametrize("peak", [3, 30, 3000])
+def test_ties_by_chance_or_by_rounding_are_no_saturation(peak):
+    times = np.linspace(-1, 6, 2048)
+    clean = peak * np.exp(1 - times - np.exp(-times))
+    rounded = [np.rint(clean), np.array([float(f"{value:.2g}") for value in clean])]
+    for decay in (*rounded, *np.random.default_rng(0).poisson(clean, (100, 2048))):
+        assert saturation_of(decay) > decay.max()
+
+
+def test_a_lone_photon_late_in_a_tail_fit_is_too_dim():
+    fit = DIGITIZER.fit(np.eye(149)[141], noise="poisson", components=3, irf=None)
+    assert not fit.valid
 
 
 @pytest.mark.parametrize("scale", [1e-12, 1e12])

@@ -68,6 +68,13 @@ class Answers(NamedTuple):
     resolved: NDArray[np.bool_]
     reason: NDArray[np.uint8]
 
+    def widen(self, *others: "Answers") -> None:
+        """Add to each lifetime's error, in quadrature, the root mean square of its moves in `others`."""
+        for field, index in ((0, 0), (1, 0), (1, 2)):  # each is followed by its error
+            values, errors = self[field][index : index + 2]
+            moves = np.nan_to_num([other[field][index] - values for other in others])
+            errors[:] = np.sqrt(errors**2 + (moves**2).mean(axis=0))
+
 
 @bare_kernel
 def _screen(decays: Floats, constant: Floats, limits: Limits, fits: Any) -> bool:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from photopsy.data.errors import InputError
 from photopsy.processing.lifetime.blocks import Limits, Rows, fit_rows
 from photopsy.processing.lifetime.model import Floats, Model, Response, interpolate_response, typical_step_ns
-from photopsy.processing.lifetime.pooled import blank_run, pool, tail_start_ns
+from photopsy.processing.lifetime.pooled import blank_run, pool, saturation_of, tail_start_ns
 from photopsy.processing.lifetime.result import DecayFit
 from photopsy.processing.lifetime.shift import estimate_shift_ns
 from photopsy.processing.lifetime.solver import Noise
@@ -133,6 +133,7 @@ def fit_decays(
     window_ns: tuple[float | None, float | None] | None = None,
     use: ArrayLike | None = None,
     saturation: float | None = None,
+    mixed: bool = False,
 ) -> DecayFit:
     """Fit `offset + sum(amplitude * exp(-t / tau))`, convolved with the IRF, to each decay.
 
@@ -165,7 +166,10 @@ def fit_decays(
     use
         One boolean a sample; those that are false carry no weight.
     saturation
-        A decay that reaches this level is invalid. By default, the largest value of an integer type.
+        A decay that reaches this level is invalid. By default, the level at which the highest decays are
+        cut flat, or else the largest value of an integer type.
+    mixed
+        The decays are sums of unlike ones, as of a region, so the shift is sought with any lifetimes in them.
 
     Raises
     ------
@@ -203,7 +207,7 @@ def fit_decays(
     response = _response(irf, irf_times_ns, times, period_ns)
 
     if saturation is None:
-        saturation = np.iinfo(decays.dtype).max if decays.dtype.kind in "iu" else 1e300
+        saturation = saturation_of(decays)
     saturation = min(saturation, 1e300) if saturation == math.inf else _number("saturation", saturation)
     fixed_offset = 0.0 if offset is None else _number("offset", offset)
     lowest = -gain / 2 if counts and not read_noise else -1e300
@@ -222,7 +226,7 @@ def fit_decays(
         used &= ~_within(times, used, times[used].min() + period_ns, None)
     if start_ns is None and response is None:
         _require_samples(times, used, components)
-        used = _within(times, used, tail_start_ns(times[used], pooled()[0][used]), None)
+        used = _within(times, used, tail_start_ns(times[used], pooled()[0][used], 2 * components + 2), None)
     _require_samples(times, used, components)
     shift_ns = None if shift_ns is None else _number("shift_ns", shift_ns)
     if response and period_ns is None and (peak_ns := response.peak_ns + (shift_ns or 0)) > times[used].max():
@@ -235,11 +239,16 @@ def fit_decays(
     variance = Noise(
         gain if counts else 0.0, read_noise**2 + gain * fixed_offset, float(used.sum()), offset is None
     )
-    if shift_ns is None:
-        shift_ns = (
-            estimate_shift_ns(rows, used, pooled(), model, variance, limits, components) if response else 0.0
+    error_ns = 0.0
+    if shift_ns is None and response:
+        shift_ns, error_ns = estimate_shift_ns(
+            rows, used, pooled(), model, variance, limits, components, mixed
         )
+    shift_ns = shift_ns or 0.0
     answers = fit_rows(rows, used, _tables(model, shift_ns, offset is None), variance, limits, components)
+    if error_ns:
+        moved = (Tables(model, shift_ns + move_ns, offset is None) for move_ns in (-error_ns, error_ns))
+        answers.widen(*(fit_rows(rows, used, tables, variance, limits, components) for tables in moved))
 
     description = [
         "1 exponential" if components == 1 else f"{components} exponentials",

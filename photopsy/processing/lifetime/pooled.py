@@ -1,5 +1,6 @@
-"""What is decided once for all decays, from their sum: blank ends, and the start of a tail."""
+"""What is decided once for all decays, before any is fitted: clipping, blank ends, the start of a tail."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,31 @@ from photopsy.processing.lifetime.model import Floats
 from photopsy.processing.threads import in_parallel
 
 _BLOCK_SAMPLES = 2**19
+
+
+def _cut_flat(decay: NDArray[Any]) -> bool:
+    """Whether more samples share the top than chance or a rounded peak would put there."""
+    levels, counts = np.unique(decay[np.isfinite(decay)], return_counts=True)
+    if len(levels) < 3 or counts[-1] < 3:
+        return False
+    steps = np.diff(levels.astype(float))
+    if np.isclose(steps[-4:-1], steps[-1], atol=0).any():  # the top is one rounding step among others
+        return False
+    # By chance, a sample is as likely to fall on any of the levels that the last step skips.
+    return bool((counts[-1] - 1) * math.log10(steps[-1] / steps.min()) > 5)
+
+
+def saturation_of(decays: NDArray[Any]) -> float:
+    """The level at which the highest decays are cut flat; else the largest value of their type."""
+    if decays.size:
+        rows = Rows(decays)
+        highest = np.fmax.reduce(rows[:: rows.count // 61 | 1], axis=0)
+        at_peak = decays[..., np.nan_to_num(highest, nan=-np.inf).argmax()]
+        tied = np.argwhere(at_peak == np.fmax.reduce(at_peak, axis=None))
+        for place in tied[:: len(tied) // 16 + 1]:
+            if _cut_flat(decay := decays[tuple(place)]):
+                return float(decay[np.isfinite(decay)].max())
+    return float(np.iinfo(decays.dtype).max) if decays.dtype.kind in "iu" else math.inf
 
 
 def sound(decays: NDArray[Any], saturation: float) -> NDArray[np.bool_]:
@@ -73,7 +99,9 @@ def rise_ns(times_ns: Floats, pooled: Floats, period_ns: float | None = None) ->
     return float(np.interp(half, pooled[edge], times_ns[edge])), float(times_ns[peak])
 
 
-def tail_start_ns(times_ns: Floats, pooled: Floats) -> float:
+def tail_start_ns(times_ns: Floats, pooled: Floats, least_samples: int) -> float:
     """As long after the peak as the upper half of the rise took, by when the excitation is over."""
     half_ns, peak_ns = rise_ns(times_ns, pooled)
-    return min(2 * peak_ns - half_ns, peak_ns + (times_ns.max() - peak_ns) / 4)
+    return min(
+        2 * peak_ns - half_ns, peak_ns + (times_ns.max() - peak_ns) / 4, np.unique(times_ns)[-least_samples]
+    )

@@ -16,6 +16,7 @@ from photopsy.processing.lifetime.tables import Tables
 
 _MOST_BINS = 4096  # longer records are binned while the shift is sought
 _WITNESSES = 24
+_MANY = 64  # decays, which fix their shift so well that its error is lost in each one's own
 _LEAST_STEPS = 1 / 250  # aliasing in a measured IRF mimics a shift of up to this much of its step
 
 Cost = Callable[[float], float]
@@ -121,6 +122,14 @@ def _second_opinion(
     return _minimise(chi2, shift_ns, step_ns, step_ns * 1e-3)
 
 
+def _error_ns(search: _Search, cost: Cost, shift_ns: float, step_ns: float) -> float:
+    """How far from `shift_ns` chi-square rises by one; 0 if the misfit has no dip there."""
+    left, middle, right = (cost(shift_ns + move) for move in (-step_ns, 0.0, step_ns))
+    bend = left + right - 2 * middle
+    variance = 1.0 if search.noise.gain else middle / search.bins
+    return step_ns * math.sqrt(2 * max(variance, 0.0) / bend) if 0 < bend < math.inf else 0.0
+
+
 def estimate_shift_ns(
     rows: Rows,
     used: NDArray[np.bool_],
@@ -129,15 +138,19 @@ def estimate_shift_ns(
     noise: Noise,
     limits: Limits,
     components: int,
-) -> float:
-    """The shift that fits the pooled decay best; 0 if it holds no rising edge to tell it by."""
+    mixed: bool,
+) -> tuple[float, float]:
+    """The shift that fits the pooled decay best, or 0 if it holds no rising edge to tell it by.
+
+    Also its one-sigma error, where that matters to the lifetimes' errors; else 0.
+    """
     assert model.response is not None
     width_ns, decay, count = model.response.width_ns, pooled[0][used], pooled[1]
     if not count or not np.ptp(decay):
-        return 0.0
+        return 0.0, 0.0
     binning = -(-len(decay) // _MOST_BINS) if np.all(np.diff(model.times_ns) > 0) else 1
     search = _Search(model, len(decay) // binning, binning, noise, limits.offset)
-    if count > 1:
+    if count > 1 or mixed:
         cost = search.of_mixture(decay, count, width_ns / 6)
     else:
         of_one = search.of_each(decay, components)
@@ -153,11 +166,12 @@ def estimate_shift_ns(
         lag_ns = math.remainder(lag_ns, model.period_ns)
     shift_ns = _minimise(cost, lag_ns, width_ns / 20, width_ns / 2000)
     if half_ns == peak_ns and not cost(shift_ns) < cost(0.0) * (1 - 25 / search.bins):
-        return 0.0
-    if count > 1:
+        return 0.0, 0.0
+    error_ns = 0.0 if mixed or count >= _MANY else _error_ns(search, cost, shift_ns, width_ns / 20)
+    if count > 1 and not mixed:
         sample = rows[:: -(-rows.count // 127) | 1][:, used].astype(float)
         sample = sample[sound(sample, limits.saturation)]
         if len(sample):
             brightest = sample[np.argsort(sample.sum(axis=1))[-_WITNESSES:]]
             shift_ns = _second_opinion(search, brightest, components, shift_ns, width_ns / 100)
-    return shift_ns if abs(shift_ns) > _LEAST_STEPS * model.response.measured_step_ns else 0.0
+    return shift_ns if abs(shift_ns) > _LEAST_STEPS * model.response.measured_step_ns else 0.0, error_ns
