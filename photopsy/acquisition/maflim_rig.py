@@ -29,7 +29,7 @@ class ScanSettings(Options):
     field_mm: float = Field(gt=0, description="The side of the square field.")
     size: int = Field(140, ge=16, le=512, description="Pixels along a side in a capture.")
     aim_size: int = Field(35, ge=16, le=512, description="The same while aiming.")
-    reference_size: int = Field(20, ge=16, le=512, description="The same for calibration and daily check.")
+    reference_size: int = Field(60, ge=16, le=512, description="The same for calibration and daily check.")
     bands_nm: tuple[int, int, int] = Field(BANDS_NM, description="The bands, in their order of arrival.")
 
 

@@ -9,7 +9,7 @@ from photopsy.data.errors import InputError
 from photopsy.data.formats.decays import Decays
 from photopsy.processing import record
 from photopsy.processing.decay_image import LifetimeMaps, Pool, lifetime_maps, pool_pixels
-from photopsy.processing.lifetime import DecayFit, Reason, fit_decays
+from photopsy.processing.lifetime import DecayFit, Reason, fit_decays, saturation_of
 
 Window = tuple[float | None, float | None]
 _POOR_CHI2 = 3
@@ -30,6 +30,7 @@ class DecayAnalysis:
     pooled: DecayFit
     phasors: Phasors
     image: LifetimeMaps | None
+    shift_ns: float  # of the IRF, for the maps and phasors
     notes: tuple[str, ...]
 
 
@@ -43,7 +44,7 @@ def analyse_decays(
     binning: int | None = None,
     harmonic: int = 1,
 ) -> DecayAnalysis:
-    """Fit the pooled decay, then the pixels with its window and shift. `offset` is that of one pixel.
+    """Fit the pooled decay, then the pixels with its window. `offset` is that of one pixel.
 
     The noise of `source` must be settled, and a period of None means a single shot.
     """
@@ -56,10 +57,7 @@ def analyse_decays(
         raise InputError(
             f"The binning is a width in pixels, from 1 to {max(image.shape[:2])}, not {binning}."
         )
-    saturation = source.saturation
-    if saturation is None and image.dtype.kind in "iu":
-        saturation = np.iinfo(image.dtype).max
-    pool = pool_pixels(image, saturation)
+    pool = pool_pixels(image, saturation_of(image) if source.saturation is None else source.saturation)
     pooled_offset = offset and offset * pool.pixels
     model: dict[str, Any] = {
         "times_ns": source.times_ns,
@@ -76,13 +74,20 @@ def analyse_decays(
             f"The {'pooled ' * is_image}decay gives no lifetime: {Reason(int(pooled.reason)).text}. "
             "Check the time step, the IRF and the window, or try fewer components."
         )
+    if shift_ns is None and source.irf is not None and pool.pixels > 1:
+        # The shift that suits a few exponentials best is too early for a sum of unlike pixels.
+        shift_ns = _fit_pooled(
+            pool.decay, window_ns, None, offset=pooled_offset, mixed=True, **model
+        ).shift_ns
+    else:
+        shift_ns = pooled.shift_ns
     maps = None
     if is_image:
-        fixed = {"window_ns": pooled.window_ns, "shift_ns": pooled.shift_ns, "offset": offset}
+        fixed = {"window_ns": pooled.window_ns, "shift_ns": shift_ns, "offset": offset}
         maps = lifetime_maps(image, pool, binning, **fixed, **model)
-    phasors = _phasors(source, pool, pooled, maps, pooled_offset, harmonic)
+    phasors = _phasors(source, pool, pooled, maps, shift_ns, pooled_offset, harmonic)
     return DecayAnalysis(
-        source, pool.decay, pooled, phasors, maps, source.notes + _notes(source, pooled, maps)
+        source, pool.decay, pooled, phasors, maps, shift_ns, source.notes + _notes(source, pooled, maps)
     )
 
 
@@ -102,6 +107,7 @@ def _phasors(
     pool: Pool,
     pooled: DecayFit,
     maps: LifetimeMaps | None,
+    shift_ns: float,
     offset: float | None,
     harmonic: int,
 ) -> Phasors:
@@ -111,7 +117,7 @@ def _phasors(
     options: dict[str, Any]
     if source.irf is not None:
         reference = "IRF"
-        options = {"irf": source.irf, "irf_times_ns": source.irf_times_ns, "shift_ns": pooled.shift_ns}
+        options = {"irf": source.irf, "irf_times_ns": source.irf_times_ns, "shift_ns": shift_ns}
     elif (edge := record.rising_edge(decay)) is not None:
         reference, options = "rising edge", {"irf": edge, "irf_times_ns": times_ns}
     else:

@@ -38,10 +38,10 @@ class LifetimeMaps:
     withheld: dict[str, int]  # pixels, by cause
 
 
-def pool_pixels(image: np.ndarray, saturation: float | None) -> Pool:
+def pool_pixels(image: np.ndarray, saturation: float) -> Pool:
     intensity = image.sum(-1, dtype=float)
     faults = {"not finite": ~np.isfinite(intensity)}
-    if saturation is not None and not image.max() < saturation:
+    if saturation < np.inf and not image.max() < saturation:
         faults["saturated"] = (image.max(-1) >= saturation) & ~faults["not finite"]
     sound = ~np.logical_or.reduce(list(faults.values()))
     if not sound.any():

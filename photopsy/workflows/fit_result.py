@@ -44,7 +44,9 @@ class FileFit(DecayAnalysis):
                 "frequency_mhz": _plain(self.phasors.frequency_mhz),
                 "reference": self.phasors.reference,
             },
-            "image": None if self.image is None else _image_json(self.image),
+            "image": None
+            if self.image is None
+            else _image_json(self.image, self.shift_ns if has_irf else None),
             "notes": list(self.notes),
             "version": VERSION,
         }
@@ -113,6 +115,8 @@ class FileFit(DecayAnalysis):
             ),
         ]
         if (image := self.image) is not None:
+            if self.source.irf is not None:
+                rows.append(("IRF shift for maps and phasors", f"{self.shift_ns:.3g} ns"))
             rows.append(("Binning", "none" if image.width == 1 else f"{image.width} × {image.width} pixels"))
             rows.append(("Map pixels shown", f"{image.shown.sum():,} of {image.shown.size:,}"))
             rows += [("Withheld", f"{count:,}: {cause}") for cause, count in image.withheld.items()]
@@ -175,12 +179,13 @@ class FileFit(DecayAnalysis):
         return views
 
 
-def _image_json(image: LifetimeMaps) -> Json:
+def _image_json(image: LifetimeMaps, shift_ns: float | None) -> Json:
     shown = image.maps["tau_intensity_ns"][image.shown] if image.shown.any() else None
     return {
         "shape": list(image.shown.shape),
         "binning": image.width,
         "step": image.step,
+        "shift_ns": None if shift_ns is None else _plain(shift_ns),
         "pixels_shown": int(image.shown.sum()),
         "withheld": image.withheld,
         "median_tau_intensity_ns": None if shown is None else _plain(np.median(shown)),

@@ -5,6 +5,7 @@ import scipy.signal
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.ndimage import uniform_filter
+from scipy.stats import exponnorm
 from sklearn.cluster import KMeans
 
 from photopsy.data.errors import InputError
@@ -238,3 +239,11 @@ def test_a_real_undershooting_irf(made, real_data, name):
     truth = (made.amplitude * made.tau_ns**2).sum(-1) / (made.amplitude * made.tau_ns).sum(-1)
     assert not found.problems
     np.testing.assert_allclose(found.maps["tau_avg_ns"][[0, 20], [0, 20]], truth, rtol=0.02)
+
+
+def test_unlike_pixels_do_not_bias_the_shift(made):
+    tau_ns = np.geomspace(0.4, 7, 36).reshape(6, 6, 1, 1)
+    sigma_ns = made.sigma_ns[:, None]
+    tiles = exponnorm.pdf(made.times_ns, tau_ns / sigma_ns, 6.15, sigma_ns)
+    lesion = analyse(made, tiles.repeat(5, 0).repeat(5, 1))
+    assert lesion.settings["shift_ns"] == pytest.approx([0.15] * 3, abs=0.002)

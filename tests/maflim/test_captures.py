@@ -20,6 +20,7 @@ from photopsy.sim.maflim.options import MaflimSimulation
 from photopsy.sim.scene import Scene
 
 pytestmark = pytest.mark.filterwarnings("error")
+REFERENCE_SIZE = 60  # a rig's default
 
 
 def take(target, size=20, *, dt_ns=0.4, first_ns=-10, seed=0, serpentine=False, polarity=1, **state):
@@ -62,7 +63,7 @@ def analysed(recording, calibration=None, frames=None):
 
 @pytest.fixture(scope="module")
 def calibration():
-    return calibration_from_reference(take("irf"))
+    return calibration_from_reference(take("irf", REFERENCE_SIZE))
 
 
 @pytest.fixture(scope="module")
@@ -85,7 +86,8 @@ def test_a_capture_matches_the_phantom_in_light_and_dark_skin(skin_type):
 def test_other_digitizers_and_scans_give_the_same_result(calibration):
     other = {"dt_ns": 0.32, "serpentine": True, "polarity": -1, "seed": 1}
     first = analysed(take("lesion", 140), calibration).result()
-    second = analysed(take("lesion", 140, **other), calibration_from_reference(take("irf", **other))).result()
+    its_own = calibration_from_reference(take("irf", REFERENCE_SIZE, **other))
+    second = analysed(take("lesion", 140, **other), its_own).result()
     assert first.domain == second.domain
     assert (first.maps["regions"].array == second.maps["regions"].array).mean() > 0.99
     np.testing.assert_allclose(first.curves["region_medians"], second.curves["region_medians"], rtol=0.03)

@@ -61,5 +61,6 @@ class Bands:
             noise="gaussian",
             period_ns=None,
             use=self.used[band],
+            saturation=np.inf,  # such pixels are masked already
             **options,
         )

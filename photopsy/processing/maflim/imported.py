@@ -138,7 +138,7 @@ def result_of(
         "unit": unit,
         "decays_of": ["Pooled decay" if is_image else "Decay"],
         "model": next((band.pooled.model for band in fitted if band), None),
-        "shift_ns": [band.pooled.shift_ns if band else 0.0 for band in fitted],
+        "shift_ns": [band.shift_ns if band else 0.0 for band in fitted],
         "phasor_mhz": [band and band.phasors.frequency_mhz for band in fitted],
         "binning": [band.image.width if band and band.image else 1 for band in fitted],
         "tau_avg_ns": [band and float(band.pooled.tau_intensity_ns) for band in fitted],

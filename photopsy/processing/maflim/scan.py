@@ -84,7 +84,7 @@ class Scan:
             nowhere = np.full((*mask.shape, len(HARMONICS)), np.nan, np.complex64)
             return self._whole(maps, mask, np.zeros_like(mask), nowhere, problems=quality.mask_problems(mask))
 
-        fits = self._fit_pixels(np.where(shown, maps["signal"], 0))
+        fits = self._fit_pixels(shown)
         shown &= np.array([fit.valid for fit in fits])
         mask[(mask == Mask.VALID) & ~shown.all(axis=0)] = Mask.NO_FIT
         usable, self._shown = mask == Mask.VALID, shown
@@ -133,19 +133,15 @@ class Scan:
         """As the last `lesion` fitted that band's pixels."""
         return self.bands.fit(band, decays, shift_ns=self.shifts_ns[band])
 
-    def _fit_pixels(self, signal: np.ndarray) -> list[DecayFit]:
+    def _fit_pixels(self, shown: np.ndarray) -> list[DecayFit]:
         """One band's shift is sought, mostly in Python, while another's pixels are fitted without the GIL."""
         fits: dict[int, DecayFit] = {}
 
         def fit_band(band: int, _: int) -> None:
-            # Pixels of like brightness are of one tissue, so their mean is still about two exponentials.
-            own = signal[band]
-            lit = np.sort(own[own > 0]) if own.any() else np.ones(1)
-            alike = (own >= lit[int(0.8 * len(lit))]) & (own <= lit[int(0.9 * len(lit))])
-            self.shifts_ns[band] = self.bands.fit(band, self._mean(band, alike)).shift_ns
+            self.shifts_ns[band] = self.bands.fit(band, self._mean(band, shown[band]), mixed=True).shift_ns
             fits[band] = self.fit(band, self.smoothed[band, : self.done])
 
-        in_parallel(fit_band, len(signal), block=1)
+        in_parallel(fit_band, len(shown), block=1)
         return [fits[band] for band in sorted(fits)]
 
     def reason(self, band: int, row: int, column: int) -> Mask:
