@@ -80,9 +80,11 @@ def test_refusals_name_the_setting_to_give(tmp_path, made):
     np.save(tmp_path / "four.npy", made.decays()[:8, :8])
     np.save(tmp_path / "three.npy", made.decays()[:8, :8, 0])
     np.save(tmp_path / "irf.npy", made.irf()[:, :100])
+    np.save(tmp_path / "prompt.npy", made.irf()[0, 10:18])  # as long as a side of the image
     for name, options, cause in (
         ("four.npy", {}, "--dt-ns"),
-        ("three.npy", {"dt_ns": 0.4}, "--set axes=y,x,t"),
+        ("three.npy", {"dt_ns": 0.4}, "--single-shot"),
+        ("three.npy", {"dt_ns": 0.4, "irf": tmp_path / "prompt.npy"}, "--set axes=y,x,t"),
         ("four.npy", {"dt_ns": 0.4, "irf": tmp_path / "irf.npy"}, "3 bands of 149"),
         ("three.npy", {"dt_ns": 0.4, "axes": "yxt", "joined_bands": 3}, "divide evenly"),
     ):

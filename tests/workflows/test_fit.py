@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+import tifffile
 import zarr
 from hypothesis import given
 from hypothesis import strategies as st
@@ -79,7 +80,7 @@ def test_what_the_file_does_not_say_is_asked_for(tmp_path, two_components):
     assert status == 2
     assert "--period-ns" in reply["error"] and "--single-shot" in reply["error"]
     np.save(tmp_path / "volts.npy", decay(2.0))
-    np.save(tmp_path / "image.npy", halves(1))
+    np.save(tmp_path / "image.npy", np.outer(decay(1.0), decay(3.0)))  # either axis could be time
     for name, options, cause in [
         ("volts.npy", {}, "--dt-ns"),
         ("volts.npy", {"dt_ns": DT_NS}, "--noise"),
@@ -88,6 +89,45 @@ def test_what_the_file_does_not_say_is_asked_for(tmp_path, two_components):
     ]:
         with pytest.raises(InputError, match=cause):
             fit_file(tmp_path / name, components=1, single_shot=True, **options)
+
+
+@pytest.mark.parametrize("with_irf", [False, True])
+@pytest.mark.parametrize("form", ["last.npy", "first.npy", "slices.tif", "square.npy"])
+def test_an_unnamed_array_with_one_reading_needs_no_axes(tmp_path, form, with_irf):
+    image = counts(halves(3000, 128 if form == "square.npy" else 16)[:8])
+    stack = image if form in ("last.npy", "square.npy") else np.moveaxis(image, -1, 0)
+    if form == "slices.tif":
+        tifffile.imwrite(tmp_path / form, stack, imagej=True, metadata={"axes": "ZYX"})
+    else:
+        np.save(tmp_path / form, stack)
+    np.save(tmp_path / "irf.npy", response())
+    irf = tmp_path / "irf.npy" if with_irf else None
+    result = fit_file(tmp_path / form, irf, components=1, dt_ns=DT_NS, period_ns=PERIOD_NS)
+    tau_ns = result.image.maps["tau_intensity_ns"]
+    assert tau_ns.shape == image.shape[:2] and "axes were read as" in result.notes[0]
+    assert [tau_ns[:, :8].mean(), tau_ns[:, -8:].mean()] == pytest.approx([1, 3], rel=0.03)
+
+
+def test_an_irf_as_long_as_one_axis_and_a_decay_along_another_is_ambiguous(tmp_path):
+    np.save(tmp_path / "image.npy", counts(halves(3000, 64)[:8]))
+    np.save(tmp_path / "irf.npy", response()[:64])
+    with pytest.raises(InputError, match="--axes"):
+        fit_file(tmp_path / "image.npy", tmp_path / "irf.npy", components=1, dt_ns=DT_NS, single_shot=True)
+
+
+def test_unlike_pixels_do_not_bias_the_shift_of_the_maps(tmp_path):
+    tau_ns = np.geomspace(0.3, 4, 36).reshape(6, 6)
+    image = 1e5 * np.array([decay(tau) for tau in tau_ns.flat]).reshape(6, 6, -1)
+    result = fit_file(archive(tmp_path / "a.npz", counts(image)), components=1)
+    assert result.to_json()["image"]["shift_ns"] == pytest.approx(0, abs=0.002)
+    np.testing.assert_allclose(result.image.maps["tau_intensity_ns"], tau_ns, rtol=0.03)
+
+
+def test_pixels_that_a_12_bit_camera_clipped_are_withheld_unasked(tmp_path):
+    image = counts(halves(3000, 8))
+    image[2, 5] = np.minimum(counts(3e5 * decay(3.0)), 4095)
+    result = fit_file(archive(tmp_path / "a.npz", image), components=1)
+    assert result.image.withheld == {"saturated": 1} and not result.image.shown[2, 5]
 
 
 @pytest.mark.parametrize(("value", "cause"), [(0, "empty"), (np.nan, "not finite"), (255, "saturated")])

@@ -9,6 +9,7 @@ import numpy as np
 from photopsy.data.errors import InputError
 from photopsy.data.formats import Measurement, load
 from photopsy.data.formats.counting import lit
+from photopsy.data.formats.time_axis import with_time_axis
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,23 @@ def read_decays(
     """Read decays of one channel, with frames summed. Without `irf`, one stored beside them is used."""
     path = Path(path)
     found = load(path, dataset=dataset, axes=axes, dt_ns=dt_ns)
+    if axes is None:
+        found = find_time_axis(found, path, irf, irf_dataset)
     return decays_of(found, path, irf, irf_dataset=irf_dataset, channel=channel, axes=axes, dt_ns=dt_ns)
+
+
+def find_time_axis(
+    found: Measurement, path: Path, irf: str | Path | None, irf_dataset: str | None
+) -> Measurement:
+    """`found`, with its axes named if it has a time step and only one axis can be time."""
+    if "t" in found.dims or not ("dt_ns" in found.attrs or "t" in found.unplaced):
+        return found
+    response = found.irf
+    if irf is not None or irf_dataset is not None:
+        reference = _load_reference(Path(irf or path), irf_dataset, found, path)
+        response = reference.values if reference.irf is None else reference.irf
+    is_curve = response is not None and response.squeeze().ndim == 1
+    return with_time_axis(found, path, np.size(response) if is_curve else None)
 
 
 def decays_of(
@@ -91,15 +108,15 @@ def _times(found: Measurement, path: Path) -> np.ndarray:
         return times_ns
     if "wavelength" in found.dims or found.dims in (("y", "x"), ("y", "x", "channel")):
         raise InputError(f"{path} holds no decays: its axes are {', '.join(found.dims)}.")
-    if "t" in found.dims or found.values.squeeze().ndim == 1:
+    has_step = "dt_ns" in found.attrs or "t" in found.unplaced
+    if "t" in found.dims or not has_step:
         raise InputError(
             f"{path} does not say its time step, or its unit. Give it with --dt-ns, or save the times "
             "under the name time_ns."
         )
-    step = "" if "dt_ns" in found.attrs or "t" in found.unplaced else ", and give the time step with --dt-ns"
     raise InputError(
         f"{path} does not say which axis of its shape {found.values.shape} is time. "
-        f"Name the axes in order, as in --axes y,x,t or --axes t,y,x{step}."
+        "Name the axes in order, as in --axes y,x,t or --axes t,y,x."
     )
 
 
@@ -164,6 +181,8 @@ def _response(
             reference = Measurement(reference.values.squeeze(), ("t",), attrs=reference.attrs)
         elif axes is not None and reference.values.ndim == len(found.dims) + ("channel" in found.attrs):
             reference = reference.with_axes(axes, irf)
+        elif reference.values.shape == found.values.shape:
+            reference = reference.with_axes(found.dims, irf)
         else:
             raise InputError(
                 f"{irf} has shape {reference.values.shape} and no time axis. Save one IRF alone."

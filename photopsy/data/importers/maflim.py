@@ -12,7 +12,7 @@ from pydantic import Field
 from photopsy.data import formats
 from photopsy.data.errors import InputError
 from photopsy.data.formats import Measurement
-from photopsy.data.formats.decays import Decays, decays_of
+from photopsy.data.formats.decays import Decays, decays_of, find_time_axis
 from photopsy.data.importer import Importer
 from photopsy.data.limits import check_bytes
 from photopsy.data.maflim import BANDS_NM, DECAY_AXES
@@ -73,7 +73,9 @@ def _load(path: Path, options: MaflimImport) -> Measurement:
     shape, unnamed = found.values.shape, ("dim_0", "dim_1", "dim_2")
     if len(shape) == 4 and found.axes[:3] == unnamed and shape[2] == len(BANDS_NM) < min(shape[1], shape[3]):
         found = found.with_axes("y,x,channel,t", path)
-    return found if options.dt_ns is None else found.with_time_step(options.dt_ns, path)
+    if options.dt_ns is not None:
+        found = found.with_time_step(options.dt_ns, path)
+    return found if axes else find_time_axis(found, path, options.irf, options.irf_dataset)
 
 
 def _irf_of_each(found: Measurement, path: Path, count: int, options: MaflimImport) -> np.ndarray | None:
