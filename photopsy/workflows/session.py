@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 from photopsy.acquisition.engine import Follower, running
@@ -285,6 +286,19 @@ class Session:
 
         Raises SafetyError while the lesion may still have one capture.
         """
+        for finish in self.aim_runs(subject, lesion, stop=stop):
+            yield finish()
+
+    def aim_runs(
+        self, subject: str, lesion: str, *, stop: threading.Event | None = None
+    ) -> Iterator[Callable[[], Update]]:
+        """As `aim`, but each picture is left unfinished, for another thread to finish during the next run."""
+
+        def finish(analysis: Analysis, header: Header, frames: int) -> Update:
+            result = replace(analysis.result(), complete=False)
+            decision = self._shown(self._decide(result, header, live=True))
+            return Update(result, decision, frames, header.frames, analysis)
+
         with self._connected(stop) as instrument:
             place = self.study.lesion(subject, lesion, create=True)
             _, calibration = self._calibration(instrument)
@@ -306,9 +320,7 @@ class Session:
                 analysis = self.modality.analysis(Job(header, calibration, self._parsed))
                 for frame in frames:
                     analysis.add(frame)
-                result = replace(analysis.result(), complete=False)
-                decision = self._shown(self._decide(result, header, live=True))
-                yield Update(result, decision, len(frames), header.frames, analysis)
+                yield partial(finish, analysis, header, len(frames))
 
     def capture(
         self,

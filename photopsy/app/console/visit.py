@@ -278,14 +278,21 @@ class Visit:
     def aim(self) -> None:
         place = self.state.place
 
+        def show(finish: Callable[[], Update]) -> None:
+            self._read_status()
+            self._offer(finish())
+
         def job(session: Session, stop: Stop) -> None:
             assert place is not None
             try:
-                for update in session.aim(place.subject, place.lesion, stop=stop):
-                    self._read_status()
-                    self._offer(update)
-                    while time.monotonic() - self._looked_at > UNWATCHED_S and not stop.wait(0.02):
-                        pass
+                with ThreadPoolExecutor(1, "photopsy-aim") as helper:
+                    last = helper.submit(self._read_status)
+                    for finish in session.aim_runs(place.subject, place.lesion, stop=stop):
+                        last.result()
+                        last = helper.submit(show, finish)
+                        while time.monotonic() - self._looked_at > UNWATCHED_S and not stop.wait(0.02):
+                            pass
+                    last.result()
             finally:  # a picture that stood still would be taken for a live one
                 self._publish(picture=None)
 
