@@ -18,6 +18,7 @@ TOPICS = [
     "maflim",
     "files",
     "oct",
+    "dermoscopy",
     "streaming",
     "evaluation",
     "console",

@@ -40,7 +40,7 @@ class Encoder:
         self.trunk = trunk.to(device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
         self.device, self._size = device, options.size
         self.half = half_precision(device) if options.mixed_precision else None
-        self._identity = (weights, len(trunk.stages), trunk.pools, self._size, self.half)
+        self._identity = (weights, len(trunk.stages), trunk.pools, trunk.change_gain, self._size, self.half)
 
     def features(
         self, lesion: Lesion, visits: range, crops: Sequence[Crop], *, changes: bool, keep: bool

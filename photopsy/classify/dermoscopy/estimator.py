@@ -93,7 +93,7 @@ class Estimator:
             torch.manual_seed(self.seed)
             backbone = Backbone(options.backbone, pretrained=options.pretrained, stages=options.stages)
         self.architecture = backbone.architecture
-        trunk = Trunk(backbone, self._frozen)
+        trunk = Trunk(backbone, self._frozen, options.change_gain)
         self.encoder = Encoder(trunk, options.backbone, options, choose_device(options.device))
         subjects = np.arange(len(y)) if groups is None else groups
         split = validation_split(y, subjects, options.validation, self.seed)
@@ -143,7 +143,8 @@ class Estimator:
         self.architecture, self.epochs = values["architecture"], values["epochs"]
         backbone = Backbone(self.architecture, pretrained=False, stages=self.options.stages)
         device = choose_device()  # the one that it was trained on need not be here
-        self.encoder = Encoder(Trunk(backbone, self._frozen), object(), self.options, device)
+        trunk = Trunk(backbone, self._frozen, self.options.change_gain)
+        self.encoder = Encoder(trunk, object(), self.options, device)
         network = Network(self.kind, backbone, self._frozen)
         self.network = network.to(device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
         from_arrays(self._whole(), arrays)

@@ -39,25 +39,35 @@ def _through(
 
 
 class Trunk(nn.Module):
-    """The first stages. Both streams start from the same weights, so while frozen they share them."""
+    """The first stages. Both streams start from the same weights, so while frozen they share them.
 
-    def __init__(self, backbone: Backbone, frozen: int) -> None:
+    If no stage learns, the heads get every stage: the last alone keeps little of colour and texture.
+    """
+
+    def __init__(self, backbone: Backbone, frozen: int, change_gain: float) -> None:
         super().__init__()
+        self.change_gain = change_gain
         self.stages = copy.deepcopy(backbone.stages[:frozen]).requires_grad_(False)
-        self.pools = frozen >= len(backbone.stages)  # only the heads follow, and they pool first
+        self.pools = frozen >= len(backbone.stages)
         self.mean, self.deviation = backbone.mean, backbone.deviation
 
     def forward(self, photographs: Tensor, cleaned: Tensor | None) -> tuple[Tensor, Tensor | None]:
         """From `(crop, visit, 3, y, x)`, 0 to 1: the features of each visit, and of each step to the next."""
         mean, deviation = self.mean.to(photographs), self.deviation.to(photographs)
-        steps = None if cleaned is None else cleaned.diff(dim=1) / deviation
-        visits, steps = _through(self.stages, self.stages, (photographs - mean) / deviation, steps)
+        visits = (photographs - mean) / deviation
+        steps = None if cleaned is None else cleaned.diff(dim=1) * (self.change_gain / deviation)
         if not self.pools:
-            return visits, steps
-        pooled = [
-            None if each is None else each.float().mean((3, 4), keepdim=True) for each in (visits, steps)
-        ]
-        return pooled[0], pooled[1]  # type: ignore[return-value]
+            return _through(self.stages, self.stages, visits, steps)
+        looks, changes = [], []
+        for stage in self.stages:
+            visits, steps = _through([stage], [stage], visits, steps)
+            looks.append(_pooled(visits))
+            changes += [] if steps is None else [_pooled(steps)]
+        return torch.cat(looks, 2), torch.cat(changes, 2) if changes else None
+
+
+def _pooled(maps: Tensor) -> Tensor:
+    return maps.mean((3, 4), keepdim=True, dtype=torch.float32)
 
 
 def _head(channels: int, *widths: int) -> nn.Module:
@@ -77,8 +87,8 @@ class Network(nn.Module):
 
     def __init__(self, kind: Kind, backbone: Backbone, frozen: int) -> None:
         super().__init__()
-        self.kind, channels = kind, backbone.channels[-1]
         rest = copy.deepcopy(backbone.stages[frozen:]).requires_grad_(True)
+        self.kind, channels = kind, backbone.channels[-1] if len(rest) else sum(backbone.channels)
         self.spatial_stages = rest
         self.temporal_stages = copy.deepcopy(rest) if kind in ("two-stream", "temporal") else nn.ModuleList()
         # Frozen features were not made for these heads, and differ widely in size.
@@ -97,7 +107,7 @@ class Network(nn.Module):
     def forward(self, visits: Tensor, steps: Tensor | None = None) -> dict[str, Tensor]:
         maps = _through(self.spatial_stages, self.temporal_stages, visits, steps)
         with torch.autocast(visits.device.type, enabled=False):
-            pooled = [each.float().mean((3, 4)) for each in maps if each is not None]
+            pooled = [_pooled(each).flatten(2) for each in maps if each is not None]
             scaled = [
                 scaler(each.flatten(0, 1)).view_as(each)
                 for scaler, each in zip(self.scalers, pooled, strict=False)

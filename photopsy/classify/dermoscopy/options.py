@@ -11,6 +11,7 @@ from photopsy.data.dermoscopy import MOST_VISITS
 PAPER = {
     "size": 320,
     "frozen_stages": 0,
+    "change_gain": 1,
     "augmentations": 0,
     "epochs": 100,
     "patience": 30,
@@ -31,6 +32,7 @@ class NetworkOptions(TrainingOptions):
     size: int = Field(224, ge=32, le=1024, description="Crops are resampled to this many pixels a side.")
     stages: int = Field(5, ge=1, le=5, description="How many of the backbone's five are used.")
     frozen_stages: int = Field(5, ge=0, le=5, description="The first so many keep their ImageNet weights.")
+    change_gain: float = Field(4, gt=0, le=32, description="Multiplies the differences between pictures.")
     length: int = Field(4, ge=2, le=MOST_VISITS, description="Visits in a sequence; the latest are scored.")
     augmentations: int = Field(
         8, ge=0, le=1000, description="Of each lesion, drawn once and reused; 0 draws anew at every step."

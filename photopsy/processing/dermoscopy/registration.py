@@ -45,9 +45,6 @@ class Pose:
     def then(self, other: "Pose") -> "Pose":
         return Pose(other.factor * self.factor, other.factor * self.shift + other.shift)
 
-    def inverse(self) -> "Pose":
-        return Pose(1 / self.factor, -self.shift / self.factor)
-
     def warp(self, values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         """The earlier picture's `values` on the later one's grid. Beyond the picture they are 0."""
         planes = np.atleast_3d(values).astype(np.float32)
