@@ -13,9 +13,10 @@ from photopsy.classify.classifier import Arrays, Setup
 from photopsy.classify.deep import validation_split
 from photopsy.classify.deep.backbones import Backbone, from_arrays, to_arrays
 from photopsy.classify.deep.loop import Course, choose_device, train
-from photopsy.classify.oct.pictures import Recent, Visit
+from photopsy.classify.oct.pictures import Visit
 from photopsy.classify.oct.volumes import mean_risk
 from photopsy.data.oct import LEVELS_PER_DB
+from photopsy.data.recent import Recent
 from photopsy.data.records import Json
 
 if TYPE_CHECKING:

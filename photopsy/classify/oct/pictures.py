@@ -1,40 +1,16 @@
 """B-scans as the network sees them, read from a result only when they are asked for."""
 
-import threading
-from collections import OrderedDict
 from collections.abc import Callable
-from typing import Generic, TypeVar
 
 import numpy as np
 from PIL import Image
 
 from photopsy.classify.classifier import Example
+from photopsy.data.recent import Recent
 
 MOST_ROWS = 512  # the paper's crop, of 1024
 _AIR = 0.08  # the share of the crop that is kept above the skin's highest point
 _KEPT_BYTES = 256 * 2**20
-Value = TypeVar("Value")
-
-
-class Recent(Generic[Value]):
-    """The values last asked for, by a B-scan's checksum. Any thread may use it."""
-
-    def __init__(self, most: int) -> None:
-        self.most = most
-        self._values: OrderedDict[int, Value] = OrderedDict()
-        self._lock = threading.Lock()
-
-    def get(self, key: int) -> Value | None:
-        with self._lock:
-            if key in self._values:
-                self._values.move_to_end(key)
-            return self._values.get(key)
-
-    def put(self, key: int, value: Value) -> None:
-        with self._lock:
-            self._values[key] = value
-            while len(self._values) > self.most:
-                self._values.popitem(last=False)
 
 
 def kept_pictures(size: int) -> Recent[np.ndarray]:
