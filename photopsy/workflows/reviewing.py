@@ -19,7 +19,9 @@ def capture_views(capture: Capture) -> list[View]:
     if result is None:
         return []
     decision = capture.decision(evidence=True)
-    return load_modality(capture.modality).views(result.with_evidence(decision and decision.evidence))
+    return load_modality(capture.modality).views(
+        result.with_evidence(decision.evidence if decision else None)
+    )
 
 
 def _days(times: Sequence[datetime]) -> np.ndarray:

@@ -181,7 +181,7 @@ class Watcher:
                 raise InputError(
                     "its path does not name a subject and a lesion; save it under subject/lesion/"
                 )
-            where = {key: names.get(key) for key in ("subject", "lesion", "date")}
+            where: dict[str, Any] = {key: names.get(key) for key in ("subject", "lesion", "date")}
             captures = import_files(
                 self.modality.name, self.study, group, source=source, **where, **self._import
             )

@@ -56,7 +56,7 @@ def find_time_axis(
         reference = _load_reference(Path(irf or path), irf_dataset, found, path)
         response = reference.values if reference.irf is None else reference.irf
     is_curve = response is not None and response.squeeze().ndim == 1
-    return with_time_axis(found, path, np.size(response) if is_curve else None)
+    return with_time_axis(found, path, response.size if response is not None and is_curve else None)
 
 
 def decays_of(

@@ -83,7 +83,7 @@ def write_image(folder: Path, image: Map, name: str | None = None) -> None:
             writes = []
             for level, array in enumerate(arrays):
                 if level:
-                    method = "stride" if dtype.kind == "b" else "mean"
+                    method: Any = "stride" if dtype.kind == "b" else "mean"
                     part = ts.downsample(ts.array(part, copy=False), halving, method).read().result()
                 first = start // halving[0] ** level
                 writes.append(array[first : first + len(part)].write(part))

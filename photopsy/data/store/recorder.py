@@ -121,7 +121,7 @@ class Recorder:
 def store_recording(study: Study, modality: str, recording: Recording, **record: Any) -> Capture:
     """Store a recording whole or not at all, since its source remains. A lesion never gets one twice."""
     lesion = study.lesion(recording.subject or "", recording.lesion or "", create=True)
-    calibration = recording.calibration and study.calibrations.add(recording.calibration)
+    calibration = study.calibrations.add(recording.calibration) if recording.calibration else None
     taken, truth = recording.taken, recording.truth
     recorder = Recorder(
         lesion, modality, recording.header, calibration=calibration, taken=taken, truth=truth, **record

@@ -142,15 +142,16 @@ class Study(Node):
 
     @staticmethod
     def _ensure(folder: Path, what: str, record: Json) -> None:
-        names = members(folder.parent)
+        names = os.listdir(folder.parent)  # noqa: PTH208 (a Path for each of thousands of subjects is slow)
         if folder.name in names:
             if (folder / METADATA).is_file():
                 return
             raise InputError(
                 f"{folder} is not a {what} of the study: move that folder away, or restore its {METADATA}"
             )
+        wanted = folded(folder.name)
         for name in names:
-            if folded(name) == folded(folder.name):
+            if folded(name) == wanted:
                 raise InputError(f"{what} {folder.name!r} differs from {name!r} only in case; use that one")
         with building(folder) as aside:
             write_group(aside, record)
