@@ -14,6 +14,7 @@ from photopsy.classify.classifier import ABSTAIN, Example, Task
 from photopsy.classify.domain import difference
 from photopsy.data.errors import InputError
 from photopsy.data.records import Json, Sample
+from photopsy.data.store.identifiers import retyped
 
 FEWEST_SUBJECTS = 2  # on each side: one to train on and one to test
 _TELLING_DIGITS = 18  # features with this many digits between them do not agree by chance
@@ -93,7 +94,7 @@ class Cohort:
         return any(case.simulated for case in self.cases)
 
     def check_records(self) -> "Cohort":
-        """Refuse mixtures and recordings entered twice."""
+        """Refuse mixtures, and subjects or recordings entered twice."""
         if not self.cases:
             reasons = Counter(omission.reason for omission in self.omitted)
             why = "; ".join(f"{reason} ({count})" for reason, count in reasons.items()) or "there are none"
@@ -103,6 +104,13 @@ class Cohort:
             if len(kinds) > 1:
                 found = " and ".join(f"{name} ({example})" for name, example in kinds.items())
                 raise InputError(f"One estimate cannot mix {found} data. Exclude one kind.")
+        spellings: dict[str, str] = {}
+        for subject in self.groups.tolist():
+            if (other := spellings.setdefault(retyped(subject), subject)) != subject:
+                raise InputError(
+                    f"Subjects {other} and {subject} may be one, retyped by a spreadsheet. "
+                    "Spell them alike if so, or else rename one."
+                )
         seen: dict[str, Case] = {}
         twice = {}
         for case in self.cases:

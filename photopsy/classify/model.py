@@ -19,6 +19,7 @@ from photopsy.classify.fitting import NO_RULE_APPLIES, Fitted, call
 from photopsy.data.errors import InputError
 from photopsy.data.options import parse
 from photopsy.data.records import Decision, Json, Result, Sample
+from photopsy.data.store.identifiers import retyped
 
 FORMAT = 1
 INCOMPLETE = "the capture is incomplete; take it again"
@@ -46,9 +47,9 @@ class Training:
     def subjects_among(self, cases: Sequence[Case], *, namesakes_differ: bool = False) -> set[str]:
         """Those trained on, by name or by a recording's content. In one study a name always counts."""
         marks, seen = set(self.fingerprints), set()
-        names = {name.casefold(): studies for name, studies in self.subjects.items()}
+        names = {retyped(name): studies for name, studies in self.subjects.items()}
         for case in cases:
-            studies = names.get(case.example.subject.casefold(), [])
+            studies = names.get(retyped(case.example.subject), [])
             named = case.study is not None and case.study in studies if namesakes_differ else bool(studies)
             if named or case.fingerprints & marks:
                 seen.add(case.example.subject)

@@ -1,6 +1,7 @@
 """Cases as a table of `subject`, `lesion`, `label` and features. What is written reads back the same."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, time
 from functools import partial
@@ -29,6 +30,7 @@ _RECORD = (
 )
 # Row numbers and the like follow the class in a sorted table, so they must never pass for features.
 _BOOKKEEPING = ("class", "age", "id", "index", "row", "no", "number", "unnamed_0", "fold", "split", "visit")
+_REMARKS = re.compile("note|comment|remark")
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": False}
 _MOST_LISTED = 10
 
@@ -62,13 +64,11 @@ def _feature_columns(table: Table) -> list[str]:
     others = {"subject", "lesion", "label", *_RECORD, *COVARIATES, *_BOOKKEEPING}
     named = (name for name, header in zip(table.columns, table.headers, strict=True) if column_key(header))
     names = [name for name in named if name not in others]
-    # A column with no value at all is a feature that is missing, not a column of notes.
-    names = [
-        name
-        for name in names
-        if table.is_numeric(name) or {"", "nan"} >= set(map(str.lower, table.text(name)))
+    # A column with no value at all is a feature that is missing, unless its name says that it is for notes.
+    blank = {name for name in names if {"", "nan"} >= set(map(str.lower, table.text(name)))}
+    return [
+        name for name in names if (not _REMARKS.search(name) if name in blank else table.is_numeric(name))
     ]
-    return [name for name in names if any(table.text(name))]
 
 
 def _choices(table: Table, column: str, meanings: dict[str, Any]) -> list[Any]:

@@ -210,6 +210,28 @@ def test_a_subject_typed_in_two_cases_is_one_subject(table):
     assert photopsy.evaluate("plain", table, options=QUICK).summary["folds"] == 30
 
 
+@pytest.mark.parametrize("retyped", ["7", "7.0"])
+def test_a_subject_that_a_spreadsheet_retyped_is_never_tested_on_itself(cli, table, tmp_path, retyped):
+    text = re.sub(r"(?m)^P(\d\d),", r"0\1,", table.read_text("utf-8"))
+    table.write_text(text, "utf-8")
+    cli("train", "plain", table, "--out", tmp_path / "m", "--folds", 0)
+    table.write_text(text.replace("007,L15,", f"{retyped},L15,"), "utf-8")
+    assert "may be one" in cli("evaluate", "plain", table, status=2)["error"]
+    later = write_table(tmp_path / "later.csv", *cohort("shifted", 1))
+    later.write_text(later.read_text("utf-8").replace("P07,", f"{retyped},"), "utf-8")
+    left_out = cli("evaluate", "--model", tmp_path / "m", later)["counts"]["left_out"]
+    assert left_out == {"the model was trained on the subject": 2}
+
+
+def test_a_feature_that_is_missing_in_every_row_is_not_dropped_in_silence(cli, table):
+    cli("evaluate", "plain", with_columns(table, Comments=[""] * 60), "--folds", 2)
+    x, y, groups = cohort("shifted", 0)
+    write_table(table, x, y, groups).write_text(
+        re.sub(r"(?m)^(P.*,)[^,\n]+$", r"\1", table.read_text("utf-8")), "utf-8"
+    )
+    assert f"{FEATURES[-1]} is empty or NaN" in cli("evaluate", "plain", table, status=2)["error"]
+
+
 def test_a_fixed_split_keeps_its_test_subjects_out_of_the_model(cli, table, tmp_path):
     tested = ",".join(f"P{index:02}" for index in range(10))
     trained = cli("train", "plain", table, "--out", tmp_path / "m", "--test-subjects", tested)

@@ -33,6 +33,11 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold()
 
 
+def retyped(name: str) -> str:
+    """Equal for names that a spreadsheet turns into one another, such as 007, 7 and 7.0."""
+    return re.sub(r"^0*(\d+)(\.0)?$", r"\1", folded(name))
+
+
 def anonymous_key(name: str) -> str:
     """Recognises a subject or capture after its withdrawal, without spelling out its name."""
     return hashlib.sha256(folded(name).encode()).hexdigest()[:32]
