@@ -107,6 +107,12 @@ def test_one_reference_is_not_enough_and_wavelengths_are_never_guessed(tmp_path,
     assert (found.header.frame_shape, found.header.settings["wavelength_nm"]) == ((8, 9, 125), NM)
 
 
+def test_wavelengths_stored_beside_a_cube_name_its_axes(tmp_path):
+    np.savez(tmp_path / "a.npz", cube=np.ones((125, 8, 9)), wavelength_nm=NM)
+    (found,) = read(tmp_path / "a.npz")
+    assert (found.header.frame_shape, found.header.settings["wavelength_nm"]) == ((8, 9, 125), NM)
+
+
 def test_a_wildcard_over_a_folder_gives_one_capture(tmp_path, files):
     assert len(read(*tmp_path.iterdir(), white=files.white, dark=files.dark)) == 1
 

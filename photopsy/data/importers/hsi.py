@@ -13,6 +13,7 @@ from pydantic import Field
 from photopsy.data import formats, hsi
 from photopsy.data.errors import InputError
 from photopsy.data.formats import Measurement, envi
+from photopsy.data.formats.measurement import AXES
 from photopsy.data.importer import Importer
 from photopsy.data.limits import check_bytes
 from photopsy.data.options import Options
@@ -90,10 +91,14 @@ def _load(path: Path, options: HsiImport, dataset: str | None = None) -> Measure
     found = formats.load(path, dataset=dataset)
     if options.axes and set(found.dims) != set(_AXES):
         found = found.with_axes(options.axes, path)
+    elif found.values.ndim == 3 and set(found.dims) & set(AXES) == {"wavelength"}:
+        others = iter("yx")
+        found = found.with_axes([name if name in AXES else next(others) for name in found.dims], path)
     if set(found.dims) != set(_AXES):
         raise InputError(
             f"{path} has shape {found.values.shape} and axes ({', '.join(found.dims) or 'unnamed'}). "
-            "A cube has y, x and wavelength: give their order, as in --set axes=y,x,wavelength."
+            "A cube has y, x and wavelength: give their order, as in --set axes=y,x,wavelength, and for "
+            "a file without wavelengths also --set first_nm=450 --set last_nm=946."
         )
     check_bytes(4 * found.values.size, f"{path}, as reflectance,", MAX_CUBE_BYTES)
     values = np.ascontiguousarray(found.values.transpose([found.dims.index(axis) for axis in _AXES]))
