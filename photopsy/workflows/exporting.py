@@ -34,7 +34,10 @@ def export(
     study, out = Study(study), Path(out)
     format = format.casefold() if format else _FORMATS.get(out.suffix.casefold())
     if format is None:
-        raise InputError(f"{out}: name a .csv file for the features, or give --format {' or '.join(WRITERS)}")
+        raise InputError(
+            f"{out}: end the name in .csv for the features, or in .zarr, .tif or .envi for a folder of "
+            f"images, or give --format {' or '.join(WRITERS)}"
+        )
     if format != "csv":
         name = modality and load_modality(modality).name
         captures = [one for one in study.captures(name, subject=subject) if one.status == "complete"]
