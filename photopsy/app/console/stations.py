@@ -81,7 +81,7 @@ def find_stations(
     found: list[tuple[str, Modality, RigSource | None]] = []
     for path in rigs:
         own, rig = load_rig(path, modality)
-        found.append((f"{own.title}: {rig.name}", own, path))
+        found.append((f"{rig.name}: {own.title}", own, path))
     if simulate:
         found += [(one.title, one, None) for one in known if one.instrument is not None]
     if (simulate and rigs) or not (found or (modality and known[0].instrument is None)):
