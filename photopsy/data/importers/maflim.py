@@ -112,8 +112,8 @@ def _bands(path: Path, options: MaflimImport) -> list[Decays]:
     table, bands = _irf_of_each(found, path, count, options), []
     for channel in range(count) if options.channel is None else [options.channel]:
         if table is None:
-            irf = {"irf": options.irf, "irf_dataset": options.irf_dataset}
-            band = decays_of(found, path, channel=channel, axes=options.axes, dt_ns=options.dt_ns, **irf)
+            stated = options.model_dump(include={"irf", "irf_dataset", "axes", "dt_ns"})
+            band = decays_of(found, path, channel=channel, **stated)
         else:
             band = decays_of(replace(found, irf=None), path, channel=channel)
             band = replace(band, irf=table[channel], irf_times_ns=band.times_ns)
@@ -125,7 +125,7 @@ def _apart(joined: Decays, count: int, path: Path) -> list[Decays]:
     if count == 1:
         return [joined]
     length, rest = divmod(len(joined.times_ns), count)
-    if rest or (joined.irf is not None and not np.array_equal(joined.irf_times_ns, joined.times_ns)):
+    if rest or (joined.irf_times_ns is not None and not np.array_equal(joined.irf_times_ns, joined.times_ns)):
         raise InputError(
             f"To be cut into {count} bands, the {len(joined.times_ns)} samples of {path} must divide evenly, "
             "and the IRF must be joined in the same way."

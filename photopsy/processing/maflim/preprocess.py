@@ -153,7 +153,8 @@ class Smoother:
     def smooth(self, mask: np.ndarray, start: int, stop: int) -> None:
         """Do rows `start` to `stop`. The decays and `mask` must be final to `half` rows further."""
         width = 2 * self.half + 1
-        scratch = np.empty((width + 1, self._joined.shape[1]), np.float32), *np.empty((2, width), np.int64)
+        places = np.empty((2, width), np.int64)
+        scratch = np.empty((width + 1, self._joined.shape[1]), np.float32), places[0], places[1]
         bits = self.smoothed.view(np.int32), self._peak.view(np.int32)
         outputs = self.smoothed, *bits, self._squares, self._averaged
         for y in range(start, stop):

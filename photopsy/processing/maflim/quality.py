@@ -59,7 +59,7 @@ def hints(
     if usable.any():
         weakest = snr_db.min(axis=0)[usable]
         found.append(f"Signal: {np.sort(weakest)[len(weakest) // 2]:.0f} dB in the weakest band.")
-        if (share := unresolved.any(axis=0)[usable].mean()) > 0.2:
+        if (share := unresolved[:, usable].any(axis=0).mean()) > 0.2:
             found.append(f"In {share:.0%} of the pixels a band's two lifetimes cannot be told apart.")
     found += [f"Masked: {shares[why]:.1%} {why.text}." for why in list(Mask)[1:] if shares[why] >= 0.001]
     if abs(drift_ns := max(shifts_ns, key=abs)) > _NOTABLE_SHIFT_NS:

@@ -60,7 +60,7 @@ def screen_records(frame: Frame, layout: Layout) -> np.ndarray:
 
 def windows(frame: Frame, layout: Layout, start_ns: np.ndarray, lengths: np.ndarray, out: np.ndarray) -> None:
     """Fill `out (record, window, t)` with volts, positive for light, and zeros past each window's length."""
-    codes, lengths = np.require(frame.array, requirements="CW"), lengths.astype(np.int64)
+    codes, lengths = np.require(frame.array, requirements=["C", "W"]), lengths.astype(np.int64)
     places = (start_ns - starts_of(frame)[:, None]) / layout.dt_ns
     scale = float(layout.polarity * layout.volts_per_code), float(layout.polarity * layout.volts_at_zero)
     in_parallel(

@@ -45,7 +45,7 @@ class Scan:
 
     def __init__(self, decays: np.ndarray, bands: Bands, options: MaflimOptions) -> None:
         self.decays, self.bands, self.options = decays, bands, options
-        self.mask = np.full(decays.shape[:2], Mask.NOT_SCANNED, np.uint8)
+        self.mask: np.ndarray = np.full(decays.shape[:2], Mask.NOT_SCANNED, np.uint8)
         self.shifts_ns = [0.0] * len(BANDS_NM)  # of the last `lesion`
         self._after = options.baseline == "line" or not bands.quiet_start
         self._smoother = Smoother(
