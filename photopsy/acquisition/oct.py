@@ -185,7 +185,9 @@ class OctInstrument(Instrument):
         while not stop.is_set():
             overdue = time.monotonic() > deadline  # before the fetch, so a busy computer is not blamed
             fetched = self._grabber.fetch(_POLL_S)
-            self._galvos.done()  # raises if the mirrors have stopped
+            # Asking the card for each of a fast camera's B-scans would take time that the buffers lack.
+            if not fetched or (self._raster.lines - 1 - index) % math.ceil(_POLL_S / period_s) == 0:
+                self._galvos.done()  # raises if the mirrors have stopped
             if fetched:
                 return Frame(index, *fetched)
             if overdue:

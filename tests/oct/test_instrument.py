@@ -1,6 +1,7 @@
 import gc
 import inspect
 import time
+import tomllib
 import weakref
 from pathlib import Path
 from threading import Event
@@ -23,6 +24,7 @@ from photopsy.sim.devices.gl2048r import GL2048REmulator
 from photopsy.sim.devices.server import serial_url, serve_device
 from photopsy.sim.devices.signatures import signature_differences
 from photopsy.sim.scene import Scene
+from photopsy.workflows.emulation import load_rig
 from tests.acquisition.conftest import rigged  # noqa: F401
 
 SMALL = {"bscans": 6, "lines": 64}
@@ -193,6 +195,16 @@ def test_a_capture_leaves_no_analysis_behind_for_the_garbage_collector(tmp_path)
             assert [analysis() for analysis in analyses] == [None]
         finally:
             gc.enable()
+
+
+def test_a_scan_too_long_for_memory_is_refused(rig):
+    with pytest.raises(InputError, match="limit is 115 s"):
+        rig(SMALL | {"bscans": 10_000}).instrument.prepare(CAPTURE, None)
+
+
+def test_the_manuals_rig_file_is_valid():
+    text = (Path(__file__).parents[2] / "docs" / "oct.md").read_text("utf-8")
+    assert load_rig(tomllib.loads(text.split("```toml")[1].split("```")[0]))[1].scan.lines == 813
 
 
 def test_too_much_power_is_refused_before_the_shutter_opens(tmp_path):
