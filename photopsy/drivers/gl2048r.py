@@ -1,12 +1,11 @@
 """The serial set-up of a Sensors Unlimited GL2048R line camera. Its pixels come through a frame grabber."""
 
 import re
-from typing import Self
 
 from pydantic import Field
 
 from photopsy.data.errors import InputError
-from photopsy.drivers.serial_link import SerialLink, SerialPort
+from photopsy.drivers.serial_link import SerialDevice, SerialLink, SerialPort
 
 FULL_SCALE = 4095
 # Each operating mode's line rates, in Hz. The slowest that fits has the longest exposure.
@@ -45,7 +44,7 @@ def operating_mode(line_rate_hz: float) -> int:
     raise InputError(f"camera: it takes 9,600 to 147,000 lines a second, not {line_rate_hz:,.0f}")
 
 
-class GL2048R:
+class GL2048R(SerialDevice):
     """No query is documented, so nothing can be read back: after any doubt, call `forget`."""
 
     identity = "Sensors Unlimited GL2048R (as the rig file says)"
@@ -57,16 +56,8 @@ class GL2048R:
         switch = "ON" if settings.corrections else "OFF"
         self._corrections = [f"CORR:{kind} {switch}" for kind in ("OFFSET", "GAIN", "PIXEL")]
 
-    def __enter__(self) -> Self:
-        try:
-            self._command("RESPONSE BRIEF")
-        except BaseException:
-            self._link.close()
-            raise
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._link.close()
+    def _greet(self) -> None:
+        self._command("RESPONSE BRIEF")
 
     def configure(self, line_rate_hz: float) -> int:
         """Set it up for external line triggers, which takes 6 s, unless it is already. Returns the mode."""

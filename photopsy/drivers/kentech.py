@@ -11,7 +11,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from photopsy.data.errors import DeviceError, InputError
-from photopsy.drivers.serial_link import SerialLink, SerialPort
+from photopsy.drivers.serial_link import SerialDevice, SerialLink, SerialPort
 
 DELAY_STEP_PS = 25
 # A line ends in `ok`; a refusal has none, and ends in a caret under the word or in "undefined".
@@ -29,7 +29,7 @@ def parse_integer(text: str) -> int | None:
     return int(text) if re.fullmatch(r"-?[0-9]{1,9}", text) else None
 
 
-class _Console:
+class _Console(SerialDevice):
     def __init__(self, name: str, settings: SerialPort, probe: str) -> None:
         self.name = name
         self._link = SerialLink(name, settings, probe=(probe, f"{re.escape(probe.strip())}.*?(?:{_END})"))
@@ -82,18 +82,13 @@ class HRI(_Console):
         self._settings = settings
         self._first_revision = False
 
-    def __enter__(self) -> Self:
-        try:
-            self.inhibit()
-            revision = self._revision()
-            self._first_revision = revision == "1"
-            self.inhibit()
-            status = " ".join(self._ask(".STATUS").split())
-            self.identity = f"Kentech HRI, revision {revision}: {status[:120]}"
-        except BaseException:
-            self._link.close()
-            raise
-        return self
+    def _greet(self) -> None:
+        self.inhibit()
+        revision = self._revision()
+        self._first_revision = revision == "1"
+        self.inhibit()
+        status = " ".join(self._ask(".STATUS").split())
+        self.identity = f"Kentech HRI, revision {revision}: {status[:120]}"
 
     def __exit__(self, *_: object) -> None:
         with suppress(DeviceError):  # the front panel can be won back by hand
@@ -176,16 +171,8 @@ class DelayGenerator(_Console):
         self.identity = f"Kentech {settings.model}"  # it has no word for its name
         self._delay_ps = 0
 
-    def __enter__(self) -> Self:
-        try:
-            self._number(self._words.monitor)
-        except BaseException:
-            self._link.close()
-            raise
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._link.close()
+    def _greet(self) -> None:
+        self._number(self._words.monitor)
 
     def configure(self, rate_mhz: float) -> None:
         settings, words = self._settings, self._words

@@ -3,10 +3,9 @@
 import math
 import re
 import time
-from typing import Self
 
 from photopsy.data.errors import DeviceError, InputError
-from photopsy.drivers.serial_link import SerialLink, SerialPort
+from photopsy.drivers.serial_link import SerialDevice, SerialLink, SerialPort
 
 LONGEST_OPEN_S = 999.999
 _SINGLE_MODE = 3
@@ -19,7 +18,7 @@ def parse_number(reply: str) -> int | None:
     return int(match[1]) if match else None
 
 
-class SC10:
+class SC10(SerialDevice):
     """Entering closes the shutter, whatever state it was left in."""
 
     identity = ""
@@ -31,17 +30,9 @@ class SC10:
         self._timer_s = 0.0
         self._opened_at = self._closed_at = 0.0
 
-    def __enter__(self) -> Self:
-        try:
-            self.close()
-            self.identity = self._ask("id?").rstrip(">").strip()
-        except BaseException:
-            self._link.close()
-            raise
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._link.close()
+    def _greet(self) -> None:
+        self.close()
+        self.identity = self._ask("id?").rstrip(">").strip()
 
     @property
     def open_s(self) -> float:

@@ -3,7 +3,9 @@
 import re
 import threading
 import time
+from abc import ABC, abstractmethod
 from contextlib import suppress
+from typing import Self
 
 import serial
 from pydantic import Field
@@ -21,28 +23,16 @@ class SerialPort(Options):
 
 
 class SerialLink:
-    """The line to one device. It opens on first use, and again after the cable was pulled.
+    """The line to one device that echoes. It opens on first use, and again after the cable was pulled.
 
     `probe` is a harmless command and a pattern that only its reply matches. After an exchange that did not
     finish, everything up to that reply is discarded, so a late reply never answers a later question.
     """
 
-    def __init__(
-        self,
-        name: str,
-        settings: SerialPort,
-        *,
-        probe: tuple[str, str],
-        ending: str = "\r",
-        echo: bool = True,
-        rtscts: bool = False,
-    ) -> None:
+    def __init__(self, name: str, settings: SerialPort, *, probe: tuple[str, str]) -> None:
         self.name = name
         self._settings = settings
         self._probe = probe
-        self._ending = ending
-        self._echo = echo
-        self._rtscts = rtscts
         self._port: serial.SerialBase | None = None
         self._in_step = False
         self._lock = threading.RLock()
@@ -53,8 +43,7 @@ class SerialLink:
             if not self._in_step:
                 self._resynchronise()
             self._in_step = False  # stays so if anything, Ctrl-C too, cuts the exchange short
-            echo = re.escape(command) if self._echo else r"\A"
-            reply = self._exchange(command, f"{echo}(.*?(?:{until}))", timeout_s)[1]
+            reply = self._exchange(command, f"{re.escape(command)}(.*?(?:{until}))", timeout_s)[1]
             self._in_step = True
             return reply
 
@@ -64,7 +53,7 @@ class SerialLink:
             if not self._in_step:
                 self._resynchronise()
             self._exchange(command, "", None)
-            self._in_step = not self._echo
+            self._in_step = False  # its echo is still to come
 
     def unexpected(self, command: str, reply: str) -> DeviceError:
         """The error for a reply that makes no sense. The next exchange resynchronises first."""
@@ -85,8 +74,6 @@ class SerialLink:
             self._exchange(command, pattern, None)
         except DeviceError:
             # Stray bytes in the device's buffer spoil the first command after a cable is plugged in.
-            if not self._echo:
-                self.close()  # with no echo, two replies to the probe could not be told from an answer
             try:
                 self._exchange(command, pattern, None)
             except DeviceError:
@@ -102,7 +89,6 @@ class SerialLink:
                     settings.baud,
                     timeout=0,
                     write_timeout=settings.timeout_s,
-                    rtscts=self._rtscts,
                     exclusive=True,
                 )
             except (OSError, ValueError) as error:
@@ -118,7 +104,7 @@ class SerialLink:
         received = ""
         try:
             port.reset_input_buffer()
-            port.write((command + self._ending).encode("ascii"))
+            port.write((command + "\r").encode("ascii"))
             deadline = time.monotonic() + timeout_s
             while not (match := re.search(pattern, received, re.DOTALL)):
                 overdue = time.monotonic() > deadline  # before the read, so a busy computer is not blamed
@@ -141,3 +127,24 @@ class SerialLink:
         raise DeviceError(
             f"{self.name}: no reply to {command!r} within {timeout_s:g} s. Check power, cable and baud rate"
         )
+
+
+class SerialDevice(ABC):
+    """A driver as a context manager. A device that fails its greeting leaves the port free."""
+
+    _link: SerialLink
+
+    @abstractmethod
+    def _greet(self) -> None:
+        """Make the device safe, and find out that it is there."""
+
+    def __enter__(self) -> Self:
+        try:
+            self._greet()
+        except BaseException:
+            self._link.close()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._link.close()

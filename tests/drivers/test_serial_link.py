@@ -12,7 +12,6 @@ from photopsy.sim.scene import Scene
 class Counter(LineDevice):
     """Answers `next` with a new number each time, so that a stale answer shows."""
 
-    echo = True
     count = 0
 
     def power_on(self):
@@ -20,16 +19,15 @@ class Counter(LineDevice):
 
     def reply(self, command):
         self.count += command == "next"
-        return f"{command * self.echo}={self.count if command == 'next' else 'counter'};".encode()
+        return f"{command}={self.count if command == 'next' else 'counter'};".encode()
 
 
-@pytest.fixture(params=[True, False], ids=["echo", "no echo"])
-def line(request):
+@pytest.fixture
+def line():
     device = Counter(Scene(), "counter")
-    device.echo = request.param
     with serve_device(device) as port:
         settings = SerialPort(port=serial_url(port), timeout_s=20)
-        with closing(SerialLink("counter", settings, probe=("who", "=counter;"), echo=device.echo)) as link:
+        with closing(SerialLink("counter", settings, probe=("who", "=counter;"))) as link:
             assert link.ask("next", ";") == "=1;"
             yield device, link, settings
 
