@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from photopsy.data.errors import InputError
 from photopsy.data.hsi import FEATURES
+from photopsy.processing.hsi.elimination import solve
 from photopsy.processing.hsi.spectra import as_cube
 from photopsy.processing.threads import kernel
 
@@ -215,7 +216,7 @@ def _fit_quartic(t: np.ndarray, y: np.ndarray, curve: np.ndarray, system: np.nda
             for j in range(_TERMS):
                 system[i, j] = moments[i + j]
             system[i, _TERMS] = right[i]
-        if not _solve(system, c):
+        if not solve(system, c, _TERMS, 1e-12 * system[0, 0]):
             return False
         c0, c1, c2, c3, c4 = c[0], c[1], c[2], c[3], c[4]
         change = 0.0
@@ -226,26 +227,6 @@ def _fit_quartic(t: np.ndarray, y: np.ndarray, curve: np.ndarray, system: np.nda
         if change < _CONVERGED * t.size:
             return True
     return False
-
-
-@kernel
-def _solve(system: np.ndarray, solution: np.ndarray) -> bool:
-    """Elimination on a symmetric system and its right-hand side. False if the points fix no quartic."""
-    smallest = 1e-12 * system[0, 0]
-    for i in range(_TERMS):
-        if not system[i, i] > smallest:
-            return False
-        system[i, i] = 1 / system[i, i]
-        for j in range(i + 1, _TERMS):
-            factor = system[i, j] * system[i, i]
-            for k in range(j, _TERMS + 1):
-                system[j, k] -= factor * system[i, k]
-    for i in range(_TERMS - 1, -1, -1):
-        value = system[i, _TERMS]
-        for j in range(i + 1, _TERMS):
-            value -= system[i, j] * solution[j]
-        solution[i] = value * system[i, i]
-    return True
 
 
 @kernel

@@ -19,6 +19,7 @@ from scipy.ndimage import uniform_filter
 
 from photopsy.data import coefficients
 from photopsy.data.errors import InputError
+from photopsy.processing.hsi.elimination import solve
 from photopsy.processing.hsi.spectra import as_spectra
 from photopsy.processing.threads import in_parallel, kernel
 
@@ -234,18 +235,10 @@ def _solve_free(
 ) -> None:
     """Solve for the free entries of `solution`; the others keep their values."""
     for i in range(_TERMS):
-        for j in range(_TERMS):
-            system[i, j] = normal[i, j] if free[i] else 0.0
-        system[i, i] = normal[i, i] * (1 + 1e-5) + 1e-12 if free[i] else 1.0
         system[i, _TERMS] = right[i] if free[i] else solution[i]
-    for i in range(_TERMS):
-        system[i, i] = 1 / system[i, i]
-        for j in range(i + 1, _TERMS):
-            factor = system[j, i] * system[i, i]
-            for k in range(i + 1, _TERMS + 1):
-                system[j, k] -= factor * system[i, k]
-    for i in range(_TERMS - 1, -1, -1):
-        value = system[i, _TERMS]
-        for j in range(i + 1, _TERMS):
-            value -= system[i, j] * solution[j]
-        solution[i] = value * system[i, i]
+        for j in range(_TERMS):
+            system[i, j] = normal[i, j] if free[i] and free[j] else 0.0
+            if free[i] and not free[j]:
+                system[i, _TERMS] -= normal[i, j] * solution[j]
+        system[i, i] = normal[i, i] * (1 + 1e-5) + 1e-12 if free[i] else 1.0
+    solve(system, solution, _TERMS, -np.inf)
