@@ -62,6 +62,10 @@ def run() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         study = Path(folder) / "study.zarr"
         photopsy.simulate("dermoscopy", study, subjects=4, options={"visits": 4})
-        yield Row("Dermoscopy: decision on 4 visits, ten crops of 224", decision_s(study), budget=5)
-        yield Row("Dermoscopy: the same at the paper's 320", decision_s(study, size=320), budget=5)
+        yield Row("Dermoscopy: decision on 4 visits, ten crops", decision_s(study), budget=5)
+        yield Row(
+            "Dermoscopy: the same with the paper's whole network at 320",
+            decision_s(study, size=320, stages=5),
+            budget=5,
+        )
         yield Row("Dermoscopy: import 12 visits of 6 megapixels, with results", import_s(Path(folder)))

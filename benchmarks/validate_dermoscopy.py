@@ -118,7 +118,7 @@ def change() -> None:
     with tempfile.TemporaryDirectory() as folder:
         study = Path(folder) / "study.zarr"
         photopsy.simulate("dermoscopy", study, subjects=80, seed=11, options={"appearance": 0, "size": 192})
-        _print(photopsy.evaluate("dermoscopy", study, "all", {"size": 112, "augmentations": 4}))
+        _print(photopsy.evaluate("dermoscopy", study, "all"))
 
 
 PARTS = {part.__name__: part for part in (outlines, growth, pairs, simulated_growth, change)}

@@ -31,7 +31,7 @@ MODALITY = Modality(
     demo=Demo(
         subjects=40,
         simulation={"size": 256, "visits": 4},
-        training={"size": 112, "augmentations": 4, "crops": 2},
+        training={"size": 128, "augmentations": 4, "crops": 4},
         followed=2,
     ),
     trends={"total_growth_percent": "Growth since the first photograph (%)", "area_mm2": "Area (mm²)"},

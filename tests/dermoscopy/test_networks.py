@@ -93,8 +93,8 @@ def test_two_streams_follow_the_papers_equations_wherever_the_trunk_ends(weights
         if isinstance(block, torch.nn.BatchNorm2d):
             block.weight.fill_(1), block.bias.fill_(0.1)
     network, lesion = Network("two-stream", backbone, frozen).eval(), lesion_of(visits)
-    options = NetworkOptions(size=32, mixed_precision=False)
-    encoder = Encoder(Trunk(backbone, frozen, 1), object(), options, torch.device("cpu"))
+    options = NetworkOptions(size=32, mixed_precision=False, cleaned=False)
+    encoder = Encoder(Trunk(backbone, frozen, 1), options, torch.device("cpu"))
     (features,) = encoder.features(lesion, range(visits), TEN_CROPS[:1], changes=True, keep=False)
     found = network(
         *(torch.tensor(each[None]).float() for each in encoder.sequence(features, 4, 4, changes=True))

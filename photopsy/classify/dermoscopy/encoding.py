@@ -1,12 +1,14 @@
 """Crops of a lesion's visits through the frozen trunk, remembered where they will be asked for again."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 import torch
+import xxhash
 from torch.nn import functional
 
+from photopsy.classify.deep.backbones import to_arrays
 from photopsy.classify.deep.loop import half_precision
 from photopsy.classify.dermoscopy.networks import Trunk
 from photopsy.classify.dermoscopy.options import NetworkOptions
@@ -32,15 +34,14 @@ def cropped(pictures: np.ndarray, crop: Crop, size: int) -> torch.Tensor:
 
 
 class Encoder:
-    """`weights` names the trunk's weights, so that other networks on the same ones share its work."""
+    """Its work is remembered by the trunk's weights, so that networks on the same ones share it."""
 
-    def __init__(
-        self, trunk: Trunk, weights: Hashable, options: NetworkOptions, device: torch.device
-    ) -> None:
+    def __init__(self, trunk: Trunk, options: NetworkOptions, device: torch.device) -> None:
+        weights = xxhash.xxh3_128_intdigest(b"".join(each.tobytes() for each in to_arrays(trunk).values()))
         self.trunk = trunk.to(device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
-        self.device, self._size = device, options.size
+        self.device, self._size, self._cleaned = device, options.size, options.cleaned
         self.half = half_precision(device) if options.mixed_precision else None
-        self._identity = (weights, len(trunk.stages), trunk.pools, trunk.change_gain, self._size, self.half)
+        self._identity = (weights, trunk.pools, trunk.change_gain, self._size, self.half, self._cleaned)
 
     def features(
         self, lesion: Lesion, visits: range, crops: Sequence[Crop], *, changes: bool, keep: bool
@@ -53,9 +54,12 @@ class Encoder:
         at_once = max(_PIXELS_AT_ONCE // (len(visits) * self._size**2), 1)
         for start in range(0, len(missing), at_once):
             some = missing[start : start + at_once]
-            sources = [each[visits.start : visits.stop] for each in lesion.pictures()[: 1 + changes]]
+            taken, cleaned = (each[visits.start : visits.stop] for each in lesion.pictures())
+            sources = [cleaned] if self._cleaned else [taken, cleaned][: 1 + changes]
             inputs = [torch.stack([cropped(each, crop, self._size) for crop in some]) for each in sources]
-            for crop, *made in zip(some, *self._encoded(*inputs), strict=True):
+            for crop, *made in zip(
+                some, *self._encoded(inputs[0], inputs[-1] if changes else None), strict=True
+            ):
                 found[crop] = [each.copy() for each in made]
                 if keep and len(self.trunk.stages):
                     KEPT.put(keys[crop], found[crop])
@@ -78,7 +82,7 @@ class Encoder:
         return self._encoded(twice, twice)[1][0, 0]
 
     @torch.inference_mode()
-    def _encoded(self, photographs: torch.Tensor, cleaned: torch.Tensor | None = None) -> Features:
+    def _encoded(self, photographs: torch.Tensor, cleaned: torch.Tensor | None) -> Features:
         with torch.autocast(self.device.type, self.half, enabled=self.half is not None):
             made = self.trunk(
                 photographs.to(self.device), None if cleaned is None else cleaned.to(self.device)

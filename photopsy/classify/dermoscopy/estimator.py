@@ -94,7 +94,7 @@ class Estimator:
             backbone = Backbone(options.backbone, pretrained=options.pretrained, stages=options.stages)
         self.architecture = backbone.architecture
         trunk = Trunk(backbone, self._frozen, options.change_gain)
-        self.encoder = Encoder(trunk, options.backbone, options, choose_device(options.device))
+        self.encoder = Encoder(trunk, options, choose_device(options.device))
         subjects = np.arange(len(y)) if groups is None else groups
         split = validation_split(y, subjects, options.validation, self.seed)
         self.network, history = train(
@@ -133,19 +133,21 @@ class Estimator:
             found.append({name: float(each.sigmoid().mean()) for name, each in logits.items()})
         return found
 
-    def _whole(self) -> nn.Module:
-        return nn.ModuleDict({"trunk": self.encoder.trunk, "network": self.network})
-
     def saved(self) -> tuple[Arrays, Json]:
-        return to_arrays(self._whole()), {"architecture": self.architecture, "epochs": self.epochs}
+        arrays = to_arrays(_whole(self.encoder.trunk, self.network))
+        return arrays, {"architecture": self.architecture, "epochs": self.epochs}
 
     def restore(self, arrays: Arrays, values: Json) -> Self:
         self.architecture, self.epochs = values["architecture"], values["epochs"]
         backbone = Backbone(self.architecture, pretrained=False, stages=self.options.stages)
-        device = choose_device()  # the one that it was trained on need not be here
         trunk = Trunk(backbone, self._frozen, self.options.change_gain)
-        self.encoder = Encoder(trunk, object(), self.options, device)
-        network = Network(self.kind, backbone, self._frozen)
-        self.network = network.to(device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
-        from_arrays(self._whole(), arrays)
+        self.network = Network(self.kind, backbone, self._frozen).eval()
+        from_arrays(_whole(trunk, self.network), arrays)
+        device = choose_device()  # the one that it was trained on need not be here
+        self.encoder = Encoder(trunk, self.options, device)
+        self.network.to(device, memory_format=torch.channels_last)
         return self
+
+
+def _whole(trunk: Trunk, network: Network) -> nn.Module:
+    return nn.ModuleDict({"trunk": trunk, "network": network})

@@ -41,7 +41,8 @@ def _through(
 class Trunk(nn.Module):
     """The first stages. Both streams start from the same weights, so while frozen they share them.
 
-    If no stage learns, the heads get every stage: the last alone keeps little of colour and texture.
+    If no stage learns, the heads get the mean and the spread of every stage's features over the picture: the
+    last stage's mean alone keeps little of colour and texture.
     """
 
     def __init__(self, backbone: Backbone, frozen: int, change_gain: float) -> None:
@@ -61,13 +62,15 @@ class Trunk(nn.Module):
         looks, changes = [], []
         for stage in self.stages:
             visits, steps = _through([stage], [stage], visits, steps)
-            looks.append(_pooled(visits))
-            changes += [] if steps is None else [_pooled(steps)]
+            looks += _summary(visits)
+            changes += [] if steps is None else _summary(steps)
         return torch.cat(looks, 2), torch.cat(changes, 2) if changes else None
 
 
-def _pooled(maps: Tensor) -> Tensor:
-    return maps.mean((3, 4), keepdim=True, dtype=torch.float32)
+def _summary(maps: Tensor) -> list[Tensor]:
+    values = maps.float()
+    mean = values.mean((3, 4), keepdim=True)
+    return [mean, (values - mean).square_().mean((3, 4), keepdim=True).sqrt()]
 
 
 def _head(channels: int, *widths: int) -> nn.Module:
@@ -88,7 +91,7 @@ class Network(nn.Module):
     def __init__(self, kind: Kind, backbone: Backbone, frozen: int) -> None:
         super().__init__()
         rest = copy.deepcopy(backbone.stages[frozen:]).requires_grad_(True)
-        self.kind, channels = kind, backbone.channels[-1] if len(rest) else sum(backbone.channels)
+        self.kind, channels = kind, backbone.channels[-1] if len(rest) else 2 * sum(backbone.channels)
         self.spatial_stages = rest
         self.temporal_stages = copy.deepcopy(rest) if kind in ("two-stream", "temporal") else nn.ModuleList()
         # Frozen features were not made for these heads, and differ widely in size.
@@ -107,7 +110,7 @@ class Network(nn.Module):
     def forward(self, visits: Tensor, steps: Tensor | None = None) -> dict[str, Tensor]:
         maps = _through(self.spatial_stages, self.temporal_stages, visits, steps)
         with torch.autocast(visits.device.type, enabled=False):
-            pooled = [_pooled(each).flatten(2) for each in maps if each is not None]
+            pooled = [each.float().mean((3, 4)) for each in maps if each is not None]
             scaled = [
                 scaler(each.flatten(0, 1)).view_as(each)
                 for scaler, each in zip(self.scalers, pooled, strict=False)

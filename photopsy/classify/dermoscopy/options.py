@@ -10,7 +10,9 @@ from photopsy.data.dermoscopy import MOST_VISITS
 # The paper does not say how long it trained, nor how much it kept for validation.
 PAPER = {
     "size": 320,
+    "stages": 5,
     "frozen_stages": 0,
+    "cleaned": False,
     "change_gain": 1,
     "augmentations": 0,
     "epochs": 100,
@@ -29,18 +31,19 @@ class NetworkOptions(TrainingOptions):
     )
     backbone: str = Field("resnet34.tv_in1k", description="A ResNet or VGG of timm's, or a folder with one.")
     pretrained: bool = Field(True, description="Start from the backbone's ImageNet weights.")
-    size: int = Field(224, ge=32, le=1024, description="Crops are resampled to this many pixels a side.")
-    stages: int = Field(5, ge=1, le=5, description="How many of the backbone's five are used.")
+    size: int = Field(160, ge=32, le=1024, description="Crops are resampled to this many pixels a side.")
+    stages: int = Field(4, ge=1, le=5, description="How many of the backbone's five are used.")
     frozen_stages: int = Field(5, ge=0, le=5, description="The first so many keep their ImageNet weights.")
+    cleaned: bool = Field(True, description="Judge appearance too without hair and the light's colour.")
     change_gain: float = Field(4, gt=0, le=32, description="Multiplies the differences between pictures.")
     length: int = Field(4, ge=2, le=MOST_VISITS, description="Visits in a sequence; the latest are scored.")
     augmentations: int = Field(
         8, ge=0, le=1000, description="Of each lesion, drawn once and reused; 0 draws anew at every step."
     )
     crops: int = Field(10, ge=1, le=10, description="Averaged in a test: centre and corners, each mirrored.")
-    epochs: int = Field(60, ge=1, description="The most passes over the training data.")
+    epochs: int = Field(40, ge=1, description="The most passes over the training data.")
     learning_rate: float = Field(3e-3, gt=0, le=1, description="Adam's, at the start.")
-    weight_decay: float = Field(0.1, ge=0, description="Decoupled, as in AdamW.")
+    weight_decay: float = Field(3, ge=0, description="Decoupled, as in AdamW.")
     schedule: Literal["constant", "cosine", "plateau"] = Field("cosine", description="Of the learning rate.")
     validation: float = Field(0, ge=0, le=0.5, description="The share of subjects kept for validation.")
     mixed_precision: bool = Field(True, description="Train and score in 16 bits where that is faster.")
