@@ -394,7 +394,7 @@ class Session:
             sample=self.sample,
             calibration=calibration,
             rig=self.rig.name,
-            truth=self._scene and rig_simulator(self.modality).truth(self._scene),
+            truth=rig_simulator(self.modality).truth(self._scene) if self._scene else None,
             details=details,
             options=self._options,
             problems=upkeep.check_problems(self.study, self.modality.name, self.rig.name),
