@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from photopsy.data.records import Header
+from photopsy.data.records import Header, Result
 
 CHANNELS = {
     1: ("grey",),
@@ -13,6 +13,12 @@ CHANNELS = {
 MOST_VISITS = 12
 UNSEEN, SKIN, LESION = range(3)  # the values of a result's `regions`
 STREAM_RISKS = {"spatial_risk": "Appearance alone", "temporal_risk": "Change alone"}  # a model's evidence
+
+
+def pictures(result: Result) -> tuple[np.ndarray, np.ndarray]:
+    """A result's aligned visits as they were taken, and cleaned: each `(visit, y, x, 3)`."""
+    taken, cleaned = (np.moveaxis(result.maps[name].array[:], 1, -1) for name in ("photographs", "cleaned"))
+    return np.ascontiguousarray(taken), np.ascontiguousarray(cleaned)
 
 
 def header(pixels: np.ndarray, pixel_um: float | None = None) -> Header:

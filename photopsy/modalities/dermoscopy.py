@@ -6,7 +6,7 @@ from photopsy.data.importers.dermoscopy import DermoscopyImporter
 from photopsy.data.records import Map, Recording
 from photopsy.modalities.modality import Demo, Modality
 from photopsy.processing.dermoscopy.analysis import DermoscopyAnalysis
-from photopsy.processing.dermoscopy.views import GROWTH_SPAN, views
+from photopsy.processing.dermoscopy.views import views
 from photopsy.sim.dermoscopy.simulator import DermoscopySimulator
 
 
@@ -35,5 +35,5 @@ MODALITY = Modality(
         followed=2,
     ),
     trends={"total_growth_percent": "Growth since the first photograph (%)", "area_mm2": "Area (mm²)"},
-    trend_spans={"total_growth_percent": GROWTH_SPAN, "area_mm2": (0, 1)},
+    trend_spans={"total_growth_percent": (-10, 30), "area_mm2": (0, 1)},
 )

@@ -153,3 +153,11 @@ def test_a_wrong_row_is_named_and_nothing_is_imported(tmp_path, row, cause):
     with pytest.raises(InputError, match=cause):
         photopsy.import_files("dermoscopy", tmp_path / "study.zarr", tmp_path / "visits.csv")
     assert not (tmp_path / "study.zarr").exists()
+
+
+@pytest.mark.parametrize("file_format", ["envi", "ome-tiff", "ome-zarr"])
+def test_a_series_is_exported_in_every_format(tmp_path, visit, cli, file_format):
+    bring(tmp_path, [saved(tmp_path / f"{n}.png", visit(n)[0], f"202{4 - n}:03:05 10:00:00") for n in (0, 1)])
+    cli("export", tmp_path / "study.zarr", "--out", tmp_path / "out", "--format", file_format)
+    assert len({path.parent for path in (tmp_path / "out").rglob("photographs.*")}) == 2
+    assert list((tmp_path / "out").rglob("change.*"))

@@ -49,7 +49,7 @@ def study(tmp_path_factory):
 def lesion_of(visits, seed=0):
     rng = np.random.default_rng(seed)
     maps = {
-        name: Map(rng.integers(0, 256, (visits, 40, 50, 3), np.uint8)) for name in ("photographs", "cleaned")
+        name: Map(rng.integers(0, 256, (visits, 3, 40, 50), np.uint8)) for name in ("photographs", "cleaned")
     }
     return Lesion(lambda: Result(maps=maps))
 

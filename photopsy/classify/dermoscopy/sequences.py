@@ -8,12 +8,13 @@ from functools import cached_property
 import numpy as np
 import xxhash
 
+from photopsy.data.dermoscopy import pictures
 from photopsy.data.recent import Recent
 from photopsy.data.records import Result
 
 _TEST_SHARE = 0.875  # of each side, as 224 is of 256
 Pictures = tuple[np.ndarray, np.ndarray]  # as taken and cleaned, each (visit, y, x, 3)
-_kept: Recent[Pictures] = Recent(2**29, lambda pictures: 2 * pictures[0].nbytes)
+_kept: Recent[Pictures] = Recent(2**29, lambda both: 2 * both[0].nbytes)
 
 
 @dataclass(frozen=True)
@@ -72,11 +73,7 @@ class Lesion:
         self._result, self._key = result, object()
 
     def pictures(self) -> Pictures:
-        def read() -> Pictures:
-            maps = self._result().maps
-            return maps["photographs"].array[:], maps["cleaned"].array[:]
-
-        return _kept.fetch(self._key, read)
+        return _kept.fetch(self._key, lambda: pictures(self._result()))
 
     @cached_property
     def visits(self) -> int:

@@ -81,8 +81,8 @@ def _visit(recording: Recording, size: int) -> Visit:
 def _maps(found: Comparison, pixel_um: float | None) -> dict[str, Map]:
     steps = (pixel_um, pixel_um) if pixel_um else None
     maps = {
-        "photographs": Map(found.photographs, "tyxc", "", steps, CHANNELS[3]),
-        "cleaned": Map(found.cleaned, "tyxc", "", steps, CHANNELS[3]),
+        "photographs": Map(np.moveaxis(found.photographs, -1, 1), "tcyx", "", steps, CHANNELS[3]),
+        "cleaned": Map(np.moveaxis(found.cleaned, -1, 1), "tcyx", "", steps, CHANNELS[3]),
         "regions": Map(found.regions, "tyx", "0 unseen, 1 skin, 2 lesion", steps),
     }
     if len(found.change):

@@ -4,13 +4,12 @@ import math
 
 import numpy as np
 
-from photopsy.data.dermoscopy import LESION, STREAM_RISKS, UNSEEN
+from photopsy.data.dermoscopy import LESION, STREAM_RISKS, UNSEEN, pictures
 from photopsy.data.records import Result
-from photopsy.data.views import CurveView, ImageView, Series, TableView, View, limits_covering
+from photopsy.data.views import ImageView, TableView, View
 from photopsy.processing.dermoscopy.pictures import narrowed, resized, side
 
 _NOW, _BEFORE = (255, 255, 255), (0, 230, 255)
-GROWTH_SPAN = (-10.0, 30.0)  # percent: the least that an axis covers, so that noise looks small
 _CHANGE_LIMITS = (-40.0, 40.0)
 
 
@@ -18,7 +17,7 @@ def views(result: Result) -> list[View]:
     if "photographs" not in result.maps:
         return []
     maps, days = result.maps, result.settings["visits"]
-    photographs, regions = maps["photographs"].array[:], maps["regions"].array[:]
+    (photographs, cleaned), regions = pictures(result), maps["regions"].array[:]
     steps = maps["regions"].pixel_um
     scale = steps and (steps[0], steps[1])
     lesions = regions == LESION
@@ -40,11 +39,11 @@ def views(result: Result) -> list[View]:
         )
 
     if len(days) == 1:
-        drawn = _drawn(maps["cleaned"].array[-1], (lesions[-1], _NOW))
+        drawn = _drawn(cleaned[-1], (lesions[-1], _NOW))
         found.append(ImageView("Outline, with hair and the light's colour removed", drawn, key=True))
     else:
         earlier = photographs[-2] * (regions[-2] != UNSEEN)[..., None]
-        drawn = _drawn(maps["cleaned"].array[-1], (lesions[0], _BEFORE), (lesions[-1], _NOW))
+        drawn = _drawn(cleaned[-1], (lesions[0], _BEFORE), (lesions[-1], _NOW))
         found += [
             ImageView(f"Photograph of {days[-2]}, aligned", earlier, pixel_um=scale or None, key=True),
             change(maps["change"].array[-1], -2, key=True),
@@ -53,7 +52,7 @@ def views(result: Result) -> list[View]:
         if "total_change" in maps:
             found.append(change(maps["total_change"].array[:], 0, key=False))
             found.append(ImageView("Every visit, aligned, oldest first", _sheet(photographs, regions)))
-        found += _growth(result)
+        found.append(_growth(result))
     if parts := {name: risk for name, risk in result.features.items() if name in STREAM_RISKS}:
         rows = tuple((STREAM_RISKS[name], f"{100 * risk:.0f} %") for name, risk in parts.items())
         found.append(TableView("What the decision rests on", ("Judged by", "Probability of melanoma"), rows))
@@ -82,12 +81,8 @@ def _sheet(photographs: np.ndarray, regions: np.ndarray) -> np.ndarray:
     return np.vstack([np.hstack(tiles[start : start + across]) for start in range(0, len(tiles), across)])
 
 
-def _growth(result: Result) -> list[View]:
-    days, steps, before = (
-        result.settings["visits"],
-        result.curves["growth_percent"],
-        result.curves["days_before"],
-    )
+def _growth(result: Result) -> View:
+    days, steps = result.settings["visits"], result.curves["growth_percent"]
     total = 100 * (np.cumprod(np.r_[1, 1 + steps[1:] / 100]) - 1)
 
     def signed(percent: float) -> str | None:
@@ -97,13 +92,4 @@ def _growth(result: Result) -> list[View]:
         (day, signed(step), signed(whole) if day != days[0] else None)
         for day, step, whole in zip(days, steps, total, strict=True)
     )
-    table = TableView("Growth in area", ("Visit", "Since the one before", f"Since {days[0]}"), rows)
-    if np.isfinite(total).sum() < 2:
-        return [table]
-    since = before[0] - before
-    series = (Series("", since, total, "both"), Series("", since, 0 * since, "guide"))
-    limits = limits_covering(*GROWTH_SPAN, *total)
-    return [
-        CurveView("Growth in area", series, f"Days since {days[0]}", "Growth (%)", y_limits=limits),
-        table,
-    ]
+    return TableView("Growth in area", ("Visit", "Since the one before", f"Since {days[0]}"), rows)
