@@ -77,7 +77,7 @@ def lifetime_maps(image: np.ndarray, pool: Pool, width: int | None, **model: Any
     shown, decays = left.copy(), binned[left]
     del binned
     values: dict[str, np.ndarray] = {}
-    offsets = np.empty(0)
+    offsets: np.ndarray = np.empty(0)
     if left.any():
         if model.get("offset"):  # it is one pixel's, and windows at an edge hold fewer pixels
             decays = decays + (model["offset"] * (width**2 - pixels[left]))[:, None]

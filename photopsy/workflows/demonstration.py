@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from photopsy.classify.classifier import Setup
 from photopsy.data.errors import InputError
 from photopsy.data.progress import Progress, quiet
 from photopsy.data.records import Decision
@@ -11,6 +12,7 @@ from photopsy.data.store.capture import Capture
 from photopsy.data.store.study import Study
 from photopsy.modalities.modality import load_modality
 from photopsy.workflows.classifying import classify_captures
+from photopsy.workflows.models import find_classifier
 from photopsy.workflows.session import Session
 from photopsy.workflows.simulation import simulate
 from photopsy.workflows.training import train
@@ -36,6 +38,8 @@ def demo(
     """Writes `study.zarr` and `<modality>.safetensors` under `out`. Demos can share one folder."""
     chosen = load_modality(modality)
     plan = chosen.demo
+    classifier = find_classifier(chosen, plan.classifier)
+    classifier.make(Setup(chosen.task, classifier.options()))  # a missing extra fails before the cohort
     study = Study(Path(out) / "study.zarr", create=True)
     if not all(capture.simulated for capture in study.captures()):
         raise InputError(f"{study.root} holds real captures; choose another folder for the demo")
@@ -58,9 +62,9 @@ def demo(
     progress("Taking a new lesion", 0, 1)
     if chosen.instrument is None:
         capture = simulate(modality, study, subjects=1, seed=seed + 1, labelled=False, options=options)[-1]
-        result = capture.result()
-        made = result and model.decide(result, simulated=True, sample=capture.sample)
-        decision = made and capture.add_decision(made, model.id, bedside=True)
+        classify_captures(study.root, model, subject=capture.subject)
+        capture = study.capture(capture.path)
+        decision = capture.decision()
     else:
         with Session(study, modality, simulate=True, model=model, options=options, seed=seed) as session:
             outcome = session.capture(f"new-{chosen.name}", "L1")

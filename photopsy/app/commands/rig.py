@@ -61,7 +61,7 @@ def acquire(
         rig=rig,
         simulate=simulate,
         model=model,
-        sample=sample and sample.value,
+        sample=sample.value if sample else None,
         options=options,
         seed=seed,
         realtime=realtime,
@@ -76,7 +76,7 @@ def acquire(
 
         outcome = session.capture(subject, lesion, site=site, details=details, on_update=show)
     capture, result = outcome.capture, outcome.result
-    decision = outcome.decision and outcome.decision.to_json()
+    decision = outcome.decision.to_json() if outcome.decision else None
     notes = {"problems": result.problems if result else (), "hints": result.hints if result else ()}
     lines = [
         f"{capture.path}: {capture.status}, {capture.frames} frames",

@@ -6,16 +6,18 @@ from photopsy.app.output import ModalityArgument, Reply, table
 def settings(modality: ModalityArgument) -> Reply:
     """List a modality's settings, for --set."""
     from photopsy.classify.protocol import Protocol
+    from photopsy.data.options import Options
     from photopsy.modalities.modality import load_modality
 
     chosen = load_modality(modality)
-    kinds = {
+    kinds: dict[str, type[Options]] = {
         "analysis (acquire, import, process, simulate)": chosen.analysis.options,
         "details of a capture (acquire, import)": chosen.details,
         "import": chosen.importer.options,
         "simulator (simulate, emulate, --simulate)": chosen.simulator.options,
         "train, evaluate": Protocol,
-    } | {f"--classifier {one.name}": one.options for one in chosen.classifiers}
+        **{f"--classifier {one.name}": one.options for one in chosen.classifiers},
+    }
     groups = {
         title: {
             name: {

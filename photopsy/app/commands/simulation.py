@@ -42,7 +42,7 @@ def demo(
             also=shown.followed,
             progress=progress,
         )
-    decision = shown.decision and shown.decision.to_json()
+    decision = shown.decision.to_json() if shown.decision else None
     paths = {"study": shown.study.root, "model": shown.model, "report": report}
     lines = [f"{name.capitalize()}: {path}" for name, path in paths.items()]
     text = "\n".join([f"Decision: {decision_text(decision)}", *lines])

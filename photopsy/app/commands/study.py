@@ -62,7 +62,7 @@ def import_files(
             subject=subject,
             lesion=lesion,
             date=date,
-            sample=sample and sample.value,
+            sample=sample.value if sample else None,
             rig=instrument,
             options=settings_from(settings) | flags,
             progress=progress,

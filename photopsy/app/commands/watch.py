@@ -63,7 +63,7 @@ def watch(
         lesion=lesion,
         pattern=pattern or watching.FOLDERS,
         model=model,
-        sample=sample and sample.value,
+        sample=sample.value if sample else None,
         rig=instrument,
         options=settings_from(settings) | flags,
         settle_s=settle_s,
@@ -79,7 +79,7 @@ def watch(
                 failed.pop(name, None)
                 captures.append(arrival.capture.to_json())
                 told = f"{arrival.capture.path}, decision {decision_text(captures[-1]['decision'])}"
-            print(f"{name}: {told}", file=sys.stderr, flush=True)
+            print(told if str(told).startswith(name) else f"{name}: {told}", file=sys.stderr, flush=True)
     except KeyboardInterrupt:
         status = 130
     text = f"{len(captures)} imported, {len(failed)} failed"

@@ -69,8 +69,8 @@ class GatedAnalysis(Analysis):
         stack.mean_decay(np.ones(2, bool))
         stack.decays(np.arange(2), np.arange(2))
         model = Model(times_ns, (0, 3), 1, "gaussian", 1, 0, None, None, None)
-        for order in "CF":  # each has its own kernel
-            model.phasors(np.array(stack.decays(np.arange(2)), order=order), np.zeros(2, np.float32))
+        for laid_out in (np.ascontiguousarray, np.asfortranarray):  # each has its own kernel
+            model.phasors(laid_out(stack.decays(np.arange(2))), np.zeros(2, np.float32))
 
     def add(self, frame: Frame) -> None:
         if self._stopped:  # a gate that was under way when the stack stopped: live and offline must agree

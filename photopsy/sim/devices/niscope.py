@@ -153,8 +153,8 @@ class Session:
         return [
             WaveformInfo(start, at + start, dt_s, gain, self.vertical_offset, view[i : i + samples])
             for i, start, at in zip(
-                range(0, view.shape[0], samples), start_s.tolist(), trigger_s.tolist(), strict=True
-            )  # type: ignore[index]
+                range(0, len(view), samples), start_s.tolist(), trigger_s.tolist(), strict=True
+            )
         ]
 
     def close(self) -> None:

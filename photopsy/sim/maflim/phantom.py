@@ -99,7 +99,8 @@ class _Raster:
 def _pixels(fine: np.ndarray) -> np.ndarray:
     steps = range(_OVERSAMPLING)
     rows = sum(fine[..., i::_OVERSAMPLING, :] for i in steps)
-    return sum(np.asarray(rows)[..., j::_OVERSAMPLING] for j in steps) / np.float32(_OVERSAMPLING**2)
+    total = sum(np.asarray(rows)[..., j::_OVERSAMPLING] for j in steps)
+    return np.asarray(total) / np.float32(_OVERSAMPLING**2)
 
 
 def _outline(rng: np.random.Generator, raster: _Raster, scale: float) -> np.ndarray:
