@@ -21,3 +21,7 @@ class Importer(ABC):
     @abstractmethod
     def find(self, folder: Path) -> list[tuple[Path, ...]]:
         """What a vendor's program has saved under `folder`, as the `paths` of one `read` each."""
+
+    def unfinished(self, paths: Sequence[Path]) -> bool:
+        """Whether more files are known to belong with what `find` found, so that a pause is no fault."""
+        return False

@@ -67,7 +67,7 @@ def import_files(
     details = parse(chosen.details, details, "capture details").model_dump(mode="json")
     day = parse_date(date, what="--date") if isinstance(date, str) else date
     # Noon keeps the day the same in nearly every time zone.
-    taken = day and datetime.datetime.combine(day, datetime.time(12), datetime.UTC)
+    taken = datetime.datetime.combine(day, datetime.time(12), datetime.UTC) if day else None
     found = chosen.importer.read(paths, parse(chosen.importer.options, reading, "import settings"))
     recordings = [_completed(recording, subject, lesion, taken) for recording in found]
     if not recordings:
@@ -78,7 +78,8 @@ def import_files(
                 "one --date cannot serve several visits; import them one at a time or from a table"
             )
         if any(recording.taken is None for recording in recordings):
-            raise InputError("a file does not say when it was taken; give --date, such as --date 2026-03-31")
+            remedy = "name a date group in --pattern" if source else "give --date, such as --date 2026-03-31"
+            raise InputError(f"a file does not say when it was taken; {remedy}")
     opened = Study(study, create=True)
 
     def store(recording: Recording) -> Capture:

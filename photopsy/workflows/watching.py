@@ -23,6 +23,7 @@ from photopsy.data.store.documents import discard
 from photopsy.data.store.identifiers import identifier
 from photopsy.data.store.study import Study
 from photopsy.modalities.modality import load_modality
+from photopsy.workflows.amending import amend
 from photopsy.workflows.analysing import StudySource, refresh
 from photopsy.workflows.importing import import_files
 from photopsy.workflows.models import ModelSource, open_model
@@ -53,18 +54,20 @@ def _by_stem(folder: Path) -> dict[str, list[Path]]:
 def _state(group: Group, listing: Callable[[Path], dict[str, list[Path]]]) -> State:
     """Of every file that a reader may open: a header's data file and a stack's settings share its stem."""
     kin = {other for path in group for other in listing(path.parent)[path.stem]}.union(group)
-    files = sorted(file for path in kin for file in [path, *path.rglob("*")] if file.is_file())
+    files = [file for path in kin for file in [path, *path.rglob("*")] if file.is_file()]
+    files.sort(key=lambda file: (file.parent, len(file.name), file.name))  # B-scan 9 before B-scan 10
     return [(file, (status := file.stat()).st_size, status.st_mtime_ns) for file in files]
 
 
-def _content(state: State) -> str:
-    """A hash that stays the same when the files are renamed or copied."""
-    digest = xxhash.xxh3_128()
+def _contents(state: State) -> list[str]:
+    """Hashes of the first file, the first two and so on, which stay the same when the files are copied."""
+    digest, hashes = xxhash.xxh3_128(), []
     for path, _, _ in state:
         with path.open("rb") as file:
             while block := file.read(2**22):
                 digest.update(block)
-    return digest.hexdigest()
+        hashes.append(digest.hexdigest())
+    return hashes
 
 
 def _held_open(state: State) -> bool:
@@ -88,7 +91,8 @@ class Watcher:
     """Looks at `folder` on each `poll`. Files are taken once unchanged for `settle_s`, closed and readable.
 
     Whose they are comes from `subject` and `lesion`, or from the groups of those names in `pattern`, a
-    regular expression for the path under `folder`. By default that is subject/lesion/file.
+    regular expression for the path under `folder`. By default that is subject/lesion/file. A capture
+    that is known to lack files is waited for until it has not changed for `patience_s`, and then reported.
     """
 
     def __init__(
@@ -105,6 +109,7 @@ class Watcher:
         rig: str | None = None,
         options: Mapping[str, Any] | None = None,
         settle_s: float = 2.0,
+        patience_s: float = 60.0,
     ) -> None:
         self.modality, self.folder = load_modality(modality), Path(folder)
         if not self.folder.is_dir():
@@ -120,7 +125,7 @@ class Watcher:
         self._references = {value.resolve() for value in vars(groups[0]).values() if isinstance(value, Path)}
         self._given = {"subject": subject, "lesion": lesion}
         self._import: dict[str, Any] = {"sample": sample, "rig": rig, "options": options}
-        self._settle_s = settle_s
+        self._settle_s, self._patience_s = settle_s, patience_s
         self.model = None if model is None else open_model(model, self.modality.name)
         self.study = Study(study, create=True)
         self._seen: dict[Group, tuple[State, float]] = {}
@@ -144,7 +149,9 @@ class Watcher:
                     continue
                 if group not in self._seen or self._seen[group][0] != state:
                     self._seen[group] = (state, time.monotonic())
-                if time.monotonic() - self._seen[group][1] < self._settle_s or _held_open(state):
+                still_s = time.monotonic() - self._seen[group][1]
+                awaited = still_s < self._patience_s and self.modality.importer.unfinished(group)
+                if still_s < self._settle_s or awaited or _held_open(state):
                     self.waiting.append(group)
                     continue
                 self._handled[group] = state
@@ -167,11 +174,11 @@ class Watcher:
         ]
 
     def _take(self, group: Group, state: State) -> Iterator[Arrival]:
-        source = _content(state)
-        if source in self.study.withdrawn_keys():
+        *parts, source = _contents(state)
+        if self.study.withdrawn_keys() & {*parts, source}:
             return
         new = source not in self._stored
-        found = self._pattern.search(group[0].relative_to(self.folder).as_posix())
+        found = self._pattern.search(group[0].relative_to(self.folder).as_posix() + "/" * group[0].is_dir())
         names: dict[str, Any] = (found.groupdict() if found else {}) | {
             key: value for key, value in self._given.items() if value
         }
@@ -192,6 +199,7 @@ class Watcher:
                 self.waiting.append(group)
                 return
             self._stored[source] = captures
+        self._exclude_parts(parts, whole=max(capture.frames for capture in self._stored[source]))
         for capture in self._stored[source]:
             places = [
                 [capture.subject, capture.lesion],
@@ -203,6 +211,14 @@ class Watcher:
             undecided = self.model is not None and not capture.record["decisions"]
             if capture.folder.exists() and (new or undecided or not capture.results):
                 yield Arrival(group, capture, self._decide(capture))
+
+    def _exclude_parts(self, parts: Sequence[str], whole: int) -> None:
+        """A volume whose files paused for longer than the settling time was taken before it was whole."""
+        for part in parts:
+            for capture in self._stored.get(part, []):
+                # With a history, it is excluded already or a person has seen to it.
+                if capture.frames < whole and not capture.record["history"]:
+                    amend(self.study, capture, exclude=True, reason="more of its files came later")
 
     def _decide(self, capture: Capture) -> Decision | None:
         refresh(capture)
@@ -222,6 +238,7 @@ def watch(
     **settings: Any,
 ) -> Iterator[Arrival]:
     """Arrivals until `stop` is set; with `once`, until nothing is left. `settings` are those of Watcher."""
+    settings = {"patience_s": 0} | settings if once else settings
     watcher, stop = Watcher(modality, study, folder, **settings), stop or threading.Event()
     while True:
         yield from watcher.poll()

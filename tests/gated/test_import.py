@@ -11,6 +11,7 @@ from benchmarks.decay_truth import decay, gaussian_irf
 from photopsy import InputError
 from photopsy.data.importers.gated import GatedImport, GatedImporter
 from photopsy.processing.gated import analyse_recording
+from photopsy.workflows.watching import Watcher
 
 WELLS = [(58, 73), (58, 92), (58, 110), (76, 110)]
 TIMES_NS = 1 + 0.1 * np.arange(40)
@@ -142,7 +143,7 @@ def test_a_gate_of_another_size_or_cut_short_is_named_and_nothing_is_stored(tmp_
     tifffile.imwrite(folder / "B020.tif", STACK[20, :4], photometric="minisblack")
     with pytest.raises(InputError, match=r"B020\.tif is 4 × 5 pixels.*B000\.tif is 6 × 5"):
         photopsy.import_files("gated", tmp_path / "study", folder, subject="s", lesion="l")
-    assert not photopsy.Study(tmp_path / "study").captures()
+    assert not (tmp_path / "study").exists()
     (folder / "B010.tif").write_bytes((folder / "B010.tif").read_bytes()[:-20])
     with pytest.raises(InputError, match=r"B010\.tif.*cut short"):
         stack_in(read(folder))
@@ -162,16 +163,38 @@ def test_a_set_file_that_does_not_fit_is_refused(tmp_path, old, new, cause):
         read(save(tmp_path / "run", settings=SET.replace(old, new)))
 
 
-def test_a_watched_stack_is_found_only_when_whole(tmp_path, monkeypatch):
-    folder = save(tmp_path / "s" / "l" / "run")
-    shutil.move(folder / "B039.tif", tmp_path / "later")
-    save(tmp_path / "s" / "l" / "unsure", settings=None)
-    assert GatedImporter().find(tmp_path) == []
-    shutil.move(tmp_path / "later", folder / "B039.tif")
-    monkeypatch.chdir(tmp_path)
-    (paths,) = GatedImporter().find(Path("s"))
-    assert paths[0] == Path("s/l/run/B000.tif")
-    assert (stack_in(read(*paths)) == STACK).all()
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_watched_stack_is_taken_only_when_whole_and_one_that_stays_short_is_named(tmp_path, first):
+    folder = save(tmp_path / "in" / "s" / "l.1", first=first)
+    save(tmp_path / "in" / "s" / "unsure", settings=None)
+    last = folder / f"B{39 + first:03}.tif"
+    shutil.move(last, tmp_path / "later")
+    watcher = Watcher("gated", tmp_path / "study", tmp_path / "in", settle_s=0)
+    assert not list(watcher.poll())
+    (arrival,) = photopsy.watch("gated", tmp_path / "study", tmp_path / "in", once=True, settle_s=0)
+    assert "is missing" in arrival.error
+    (folder.parent / "l.1.set").write_text(SET[: SET.index("80;")], "latin-1")
+    shutil.move(tmp_path / "later", last)
+    assert not list(watcher.poll())
+    (folder.parent / "l.1.set").write_text(SET, "latin-1")
+    (arrival,) = watcher.poll()
+    assert (arrival.capture.lesion, arrival.capture.header.settings["period_ns"]) == ("l.1", 12.5)
+    assert (arrival.capture.raw[:] == STACK).all()
+
+
+def test_damaged_and_resized_gates_can_be_left_out(tmp_path):
+    folder = save(tmp_path / "run")
+    tifffile.imwrite(folder / "B000.tif", STACK[0, :2])
+    (folder / "B030.tif").write_bytes(b"II")
+    with pytest.raises(InputError, match=r"B000.tif is 2 × 5.*B001.tif is 6 × 5.*skip_missing"):
+        read(folder)
+    recording = read(folder, skip_missing=True)
+    assert np.allclose(recording.header.settings["delays_ns"], np.delete(TIMES_NS, [0, 30]))
+    assert (stack_in(recording) == np.delete(STACK, [0, 30], axis=0)).all()
+
+
+def test_the_working_folder_finds_its_set_file(tmp_path, monkeypatch):
+    folder = save(tmp_path / "run")
     monkeypatch.chdir(folder)
     assert read(Path()).header.settings["period_ns"] == 12.5
 

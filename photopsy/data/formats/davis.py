@@ -1,6 +1,7 @@
 """Gated stacks as LaVision's DaVis saves them: a folder of numbered images, and a `.set` file beside it."""
 
 import re
+import statistics
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -50,23 +51,39 @@ class Gates:
             f"{len(self.files) - len(self.missing)} of its {len(self.files)}. Copy the whole stack again."
         )
 
+    def faults(self) -> dict[int, str]:
+        """Why each gate that is missing, damaged or unlike most others cannot be used."""
+        faults, kinds = {}, {}
+        for index in range(len(self.files)):
+            try:
+                kinds[index] = _described(self._image(index))
+            except InputError as error:
+                faults[index] = str(error)
+        usual = statistics.mode(kinds.values()) if kinds else ""
+        like = next((self.files[index] for index, kind in kinds.items() if kind == usual), self.files[0])
+        for index, kind in kinds.items():
+            if kind != usual:
+                faults[index] = _unlike(self.files[index], kind, like.name, usual)
+        return dict(sorted(faults.items()))
+
+    def _image(self, index: int) -> np.ndarray:
+        if not (file := self.files[index]).exists():
+            raise InputError(self.absence(index))
+        image = read_array(file)
+        if image.ndim != 2:
+            raise InputError(f"{file} is not one grey image: its shape is {image.shape}.")
+        return image
+
     def images(self, skip: Sequence[int] = ()) -> Iterator[np.ndarray]:
         """Each gate in turn, until one is missing or unlike the first."""
         first = None
         for index, file in enumerate(self.files):
             if index in skip:
                 continue
-            if not file.exists():
-                raise InputError(self.absence(index))
-            image = read_array(file)
-            if image.ndim != 2:
-                raise InputError(f"{file} is not one grey image: its shape is {image.shape}.")
+            image = self._image(index)
             first = first or (file.name, _described(image))
             if _described(image) != first[1]:
-                raise InputError(
-                    f"{file} is {_described(image)}, but {first[0]} is {first[1]}: the gates of a stack "
-                    "must be of one size and type."
-                )
+                raise InputError(_unlike(file, _described(image), *first))
             yield image
 
 
@@ -161,7 +178,10 @@ def set_file_of(path: Path) -> SetFile:
 
 def read_set_file(path: Path) -> SetFile:
     check_bytes(path.stat().st_size, path, MAX_TABLE_BYTES)
-    entries = {key.casefold(): value for key, value in _ENTRY.findall(path.read_text("latin-1"))}
+    text = path.read_text("latin-1")
+    if not text.rstrip(" \0").endswith((";", "\n")):
+        raise InputError(f"{path} is damaged or cut short: it ends within a line.")
+    entries = {key.casefold(): value for key, value in _ENTRY.findall(text)}
 
     def number(key: str) -> float:
         with suppress(KeyError, ValueError):
@@ -204,3 +224,7 @@ def _local_time(text: str) -> datetime | None:
 
 def _described(image: np.ndarray) -> str:
     return f"{image.shape[0]} × {image.shape[1]} pixels of {image.dtype.name}"
+
+
+def _unlike(file: Path, kind: str, other: str, usual: str) -> str:
+    return f"{file} is {kind}, but {other} is {usual}: the gates of a stack must be of one size and type."

@@ -21,6 +21,7 @@ from photopsy.data.records import Calibration, Frame, Recording
 from photopsy.data.tables import read_table
 
 _FEWEST_GATES = 6
+_KEEP_THE_REST = " To keep the other gates, use --set skip_missing=true."
 _TIME_COLUMNS = {"delay_ps": 1e-3, "delay_ns": 1.0, "time_ps": 1e-3, "time_ns": 1.0}
 
 
@@ -40,7 +41,7 @@ class GatedImport(Options):
     saturation: float | None = Field(None, gt=0, description="The count at which the camera clips.")
     pixel_um: float | None = Field(None, gt=0, description="At the specimen.")
     axes: str | None = Field(None, description="Of a single file that does not name them, such as y,x,t.")
-    skip_missing: bool = Field(False, description="Take a stack without the gates whose files are lost.")
+    skip_missing: bool = Field(False, description="Leave out gates that are lost, damaged or resized.")
 
 
 class GatedImporter(Importer):
@@ -62,11 +63,24 @@ class GatedImporter(Importer):
         """Only a `.set` file says how many gates are to come, so only stacks that have one are found."""
         found: list[tuple[Path, ...]] = []
         for path in sorted(folder.rglob("*.[sS][eE][tT]")):
-            with suppress(InputError, OSError):  # it is still being written
-                gates = davis.find_gates(path)
-                if gates.set_file.delays_ns is not None and not gates.missing:
-                    found.append(gates.files)
+            with suppress(OSError):  # it has no folder yet
+                if davis.image_files(path.with_suffix("")) and _may_be_a_scan(path):
+                    found.append((path.with_suffix(""), path))
         return found
+
+    def unfinished(self, paths: Sequence[Path]) -> bool:
+        try:
+            return bool(davis.find_gates(paths[-1]).missing)
+        except InputError:  # so it is while gates that count from 1 arrive
+            return True
+
+
+def _may_be_a_scan(set_file: Path) -> bool:
+    """A damaged file counts, so that its fault is told."""
+    try:
+        return davis.read_set_file(set_file).delays_ns is not None
+    except InputError:
+        return True
 
 
 def _is_image(path: Path) -> bool:
@@ -75,9 +89,11 @@ def _is_image(path: Path) -> bool:
 
 def _from_gates(gates: davis.Gates, path: Path, options: GatedImport) -> Recording:
     delays_ns = _delays_ns(path, len(gates.files), gates.set_file.delays_ns, options)
-    skipped = gates.missing
-    if skipped and not options.skip_missing:
-        raise InputError(f"{gates.absence(skipped[0])} To keep the other gates, use --set skip_missing=true.")
+    faults = gates.faults()
+    skipped = list(faults)
+    if faults and (not options.skip_missing or len(set(np.delete(delays_ns, skipped))) < _FEWEST_GATES):
+        remedy = " Too few are left." if options.skip_missing else _KEEP_THE_REST
+        raise InputError(faults[skipped[0]] + remedy)
     images = gates.images(skipped)
     first = next(images)
     return _recording(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -94,9 +95,15 @@ class OctImporter(Importer):
             yield self._recording(sorted(singles, key=lambda stack: _in_order(stack.path)), options)
 
     def find(self, folder: Path) -> list[tuple[Path, ...]]:
-        """Each file in `folder` is a capture, and so are the files of each folder within it."""
-        within = [tuple(_files(path)) for path in sorted(folder.rglob("*")) if path.is_dir()]
-        return [*((path,) for path in _files(folder)), *filter(None, within)]
+        """Each file in `folder` is a capture. In folders within it, single B-scans are together one."""
+        found: list[tuple[Path, ...]] = [(path,) for path in _files(folder)]
+        for within in sorted(filter(Path.is_dir, folder.rglob("*"))):
+            bscans = {path: _bscans_in(path) for path in _files(within)}
+            # Among single B-scans, an unreadable file is one of them: their volume must not lack it.
+            most = 1 if 1 in bscans.values() else -1
+            volume = tuple(path for path, count in bscans.items() if count <= most)
+            found += [(path,) for path, count in bscans.items() if count > most] + [volume] * bool(volume)
+        return found
 
     def _recording(self, stacks: list["_Stack"], options: OctImport) -> Recording:
         first = stacks[0]
@@ -163,6 +170,23 @@ class _Stack:
                 f"{path} holds {values.shape} of {values.dtype}, not a B-scan or a stack of them"
             )
         return values if values.ndim == 3 else values[None]
+
+
+def _bscans_in(path: Path) -> int:
+    """0 for a file that cannot be read, or not yet."""
+    try:
+        status = path.stat()
+    except OSError:
+        return 0
+    return 1 if path.suffix.casefold() in _PICTURES else _counted(path, status.st_size, status.st_mtime_ns)
+
+
+@lru_cache(maxsize=2**17)
+def _counted(path: Path, *_version: int) -> int:
+    try:
+        return len(_Stack(path))
+    except (InputError, OSError):
+        return 0
 
 
 def _mapped(path: Path) -> np.ndarray | None:
