@@ -165,14 +165,19 @@ class DelaySettings(SerialPort):
 
 
 class DelayGenerator(_Console):
+    identity = ""  # it has no word for its name
+
     def __init__(self, settings: DelaySettings, name: str = "delay generator") -> None:
         self._settings, self._words = settings, _MODELS[settings.model]
         super().__init__(name, settings, self._words.monitor)
-        self.identity = f"Kentech {settings.model}"  # it has no word for its name
         self._delay_ps = 0
 
     def _greet(self) -> None:
-        self._number(self._words.monitor)
+        text = self._ask(self._words.monitor)
+        notice, _, level = text.rpartition("\r\n")  # an emulator says what it is above the level
+        if parse_integer(level) is None:
+            raise self._link.unexpected(self._words.monitor, text)
+        self.identity = f"Kentech {self._settings.model} {notice[:120]}".strip()
 
     def configure(self, rate_mhz: float) -> None:
         settings, words = self._settings, self._words

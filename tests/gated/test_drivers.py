@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from photopsy import DeviceError, InputError
 from photopsy.data.gated import DelayTable
 from photopsy.data.options import parse
+from photopsy.drivers.identity import any_emulated
 from photopsy.drivers.kentech import (
     HRI,
     DelayGenerator,
@@ -103,6 +104,7 @@ def test_limits_that_the_devices_ignore_are_enforced(kind, values, cause):
 def test_a_delay_is_set_and_read_back_and_a_wrong_one_never_sent(serve, model, threshold, words):
     device = DelayEmulator(Scene(), model=model)
     with generator(serve(device), model, threshold=threshold) as delay:
+        assert any_emulated({"delay generator": delay.identity})
         delay.configure(40)
         delay.set_delay(1025)
         for wrong in (-25, 1010, 20_025):
@@ -193,3 +195,10 @@ def test_a_faulty_delay_table_names_its_line(tmp_path, rows, cause):
     (tmp_path / "t.csv").write_text(f"Delay (ps),Setting\n{rows}\n")
     with pytest.raises(InputError, match=cause):
         DelayTable.read(tmp_path / "t.csv")
+
+
+def test_a_real_generator_is_not_taken_for_an_emulator(serve):
+    device = DelayEmulator(Scene())
+    device.prints[".oplevel"] = lambda: 305
+    with generator(serve(device)) as delay:
+        assert delay.identity == "Kentech HDG800"

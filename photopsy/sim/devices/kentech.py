@@ -90,13 +90,13 @@ class DelayEmulator(_Forth):
             self.prints = {
                 ".ps": lambda: self._delay_ps,
                 ".thr": lambda: self._threshold,
-                ".oplevel": lambda: 386,
+                ".oplevel": lambda: f"{EMULATOR}\r\n386",
             }
         else:
             switches = (sign + word for word in ("TPL", "T50", "TAT", "TDC", "OUT") for sign in "+-")
             self.flags = (*switches, "40MHZ", "80MHZ")
             self.stores = {"!DEL": self._set_delay, "!TTH": self._set_threshold}
-            self.prints = {".DEL": lambda: self._delay_ps, ".TFB": lambda: 128}
+            self.prints = {".DEL": lambda: self._delay_ps, ".TFB": lambda: f"{EMULATOR}\r\n128"}
         super().__init__(scene, name)
 
     def power_on(self) -> None:
