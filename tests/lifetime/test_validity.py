@@ -145,3 +145,17 @@ def test_noise_and_period_have_no_default(missing):
     del options[missing]
     with pytest.raises(TypeError, match=missing):
         fit_decays(GOOD, dt_ns=0.4, **options)
+
+
+@pytest.mark.parametrize("noise", ["poisson", "gaussian"])
+@pytest.mark.parametrize("with_irf", [True, False])
+@pytest.mark.parametrize("period_ns", [None, 12.8])
+def test_a_record_that_runs_backwards_gives_no_lifetime(noise, with_irf, period_ns):
+    times_ns = np.arange(256) * 0.05
+    irf = np.exp(-0.5 * ((times_ns - 1) / 0.1) ** 2)
+    counts = np.random.default_rng(0).poisson(100 * np.convolve(np.exp(-times_ns / 2), irf)[:256] + 2)
+    model = {"dt_ns": 0.05, "irf": irf if with_irf else None, "noise": noise, "period_ns": period_ns}
+    assert fit_decays(counts, components=1, **model).valid
+    fit = fit_decays(counts[::-1], components=1, **model)
+    assert (fit.valid, fit.reason) == (False, Reason.BACKWARDS)
+    assert np.isnan(fit.tau_ns).all()

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 from photopsy.data.errors import InputError
 from photopsy.processing.lifetime.blocks import Limits, Rows, fit_rows
 from photopsy.processing.lifetime.model import Floats, Model, Response, interpolate_response, typical_step_ns
-from photopsy.processing.lifetime.pooled import blank_run, pool, saturation_of, tail_start_ns
-from photopsy.processing.lifetime.result import DecayFit
+from photopsy.processing.lifetime.pooled import blank_run, pool, runs_backwards, saturation_of, tail_start_ns
+from photopsy.processing.lifetime.result import DecayFit, Reason
 from photopsy.processing.lifetime.shift import estimate_shift_ns
 from photopsy.processing.lifetime.solver import Noise
 from photopsy.processing.lifetime.tables import Tables
@@ -224,6 +224,9 @@ def fit_decays(
             used[inwards[: blank_run(pooled()[0][inwards], gain if counts else 0.0)]] = False
     if stop_ns is None and period_ns is not None:
         used &= ~_within(times, used, times[used].min() + period_ns, None)
+    # A start that is read from the decays would settle on the sharp edge of a reversed record.
+    start_is_sought = (shift_ns if response else start_ns) is None
+    backwards = start_is_sought and used.any() and runs_backwards(times[used], pooled()[0][used])
     if start_ns is None and response is None:
         _require_samples(times, used, components)
         used = _within(times, used, tail_start_ns(times[used], pooled()[0][used], 2 * components + 2), None)
@@ -249,6 +252,10 @@ def fit_decays(
     if error_ns:
         moved = (Tables(model, shift_ns + move_ns, offset is None) for move_ns in (-error_ns, error_ns))
         answers.widen(*(fit_rows(rows, used, tables, variance, limits, components) for tables in moved))
+    if backwards:
+        answers.by_component[:] = answers.by_decay[:] = np.nan
+        answers.resolved[:] = False
+        answers.reason[~np.isin(answers.reason, (Reason.EMPTY, Reason.NOT_FINITE))] = Reason.BACKWARDS
 
     description = [
         "1 exponential" if components == 1 else f"{components} exponentials",

@@ -99,6 +99,19 @@ def rise_ns(times_ns: Floats, pooled: Floats, period_ns: float | None = None) ->
     return float(np.interp(half, pooled[edge], times_ns[edge])), float(times_ns[peak])
 
 
+def runs_backwards(times_ns: Floats, pooled: Floats) -> bool:
+    """Whether it takes three times as long to rise from 20 to 80 % of its peak as to fall back for good."""
+    order = np.argsort(times_ns, kind="stable")
+    times_ns, pooled = times_ns[order], _smooth(pooled[order])
+    peak, floor = int(pooled.argmax()), np.quantile(pooled, 0.1)
+    low, high = (pooled - floor > share * (pooled[peak] - floor) for share in (0.2, 0.8))
+    if low[:peak].all() or low[-1] or not high.any():
+        return False
+    foot, end = np.flatnonzero(~low[:peak])[-1] + 1, np.flatnonzero(low)[-1] + 1
+    top, edge = foot + high[foot:].argmax(), np.flatnonzero(high)[-1]
+    return bool(top - foot > 4 and times_ns[top] - times_ns[foot] > 3 * (times_ns[end] - times_ns[edge]))
+
+
 def tail_start_ns(times_ns: Floats, pooled: Floats, least_samples: int) -> float:
     """As long after the peak as the upper half of the rise took, by when the excitation is over."""
     half_ns, peak_ns = rise_ns(times_ns, pooled)

@@ -22,6 +22,7 @@ class Reason(IntEnum):
     TOO_DIM = 4
     ON_BOUND = 5
     NOT_CONVERGED = 6
+    BACKWARDS = 7
 
     @property
     def text(self) -> str:
@@ -33,6 +34,7 @@ class Reason(IntEnum):
             "too dim to tell from noise",
             "a lifetime is too short or too long for this record",
             "did not converge",
+            "rises far more slowly than it falls, as if time ran backwards",
         )[self]
 
 
