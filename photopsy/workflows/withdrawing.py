@@ -1,5 +1,6 @@
 """Erase a subject who has withdrawn consent. A marker is written first, so a repeat finishes the job."""
 
+import re
 from contextlib import ExitStack
 from dataclasses import dataclass
 
@@ -33,6 +34,18 @@ def _readable(study: Study) -> list[Capture]:
     return captures
 
 
+def _unnamed(events: list[Json], withdrawn: set[str]) -> list[Json]:
+    """The events, without the withdrawn subjects' names that were typed into their reasons."""
+
+    def hidden(word: re.Match[str]) -> str:
+        return "(withdrawn)" if anonymous_key(word[0]) in withdrawn else word[0]
+
+    return [
+        one | {"reason": re.sub(r"\w+(?:[-.]+\w+)*", hidden, one["reason"])} if one.get("reason") else one
+        for one in events
+    ]
+
+
 def scrub(capture: Capture, withdrawn: set[str]) -> None:
     """Erase what a capture that was once filed beside a withdrawn subject's still holds of them."""
     results = capture.folder / "results"
@@ -43,8 +56,11 @@ def scrub(capture: Capture, withdrawn: set[str]) -> None:
     def named(place: list[str] | None) -> bool:
         return place is not None and anonymous_key(place[0]) in withdrawn
 
-    if tainted or any(named(one.get("from")) or named(one.get("to")) for one in capture.record["history"]):
+    history = capture.record["history"]
+    moved = any(named(one.get("from")) or named(one.get("to")) for one in history)
+    if tainted or moved or _unnamed(history, withdrawn) != history:
         with capture.editing() as record:
+            record["history"] = _unnamed(record["history"], withdrawn)
             record["results"] = [one for one in record["results"] if one["id"] not in tainted]
             record["decisions"] = [one for one in record["decisions"] if one["result"] not in tainted]
             for move in record["history"]:
@@ -100,6 +116,7 @@ def withdraw(
             if marker not in record["withdrawn"]:
                 record["withdrawn"].append(marker)
                 record["history"].append(event("withdraw a subject", operator))
+            record["history"] = _unnamed(record["history"], {key})
             for model in record["models"]:
                 model["subjects"] = [name for name in model["subjects"] if anonymous_key(name) != key]
         if subject in study.subjects():

@@ -180,3 +180,17 @@ def test_a_blinded_study_is_not_merged_into_an_open_one(add, cli, tmp_path):
     add("cart", "S1", 1), add("lab", "S2", 2)
     cli("blind", tmp_path / "cart")
     assert "blind it first" in cli("merge", tmp_path / "cart", tmp_path / "lab", status=2)["error"]
+
+
+def test_withdrawal_erases_a_name_that_was_typed_into_a_reason(add, tmp_path):
+    study = tmp_path / "study"
+    add("study", "Zed-7", 1)
+    other = photopsy.amend(
+        study, add("study", "S2", 2), exclude=True, reason="mixed up with zed-7, not Zed-70."
+    )
+    Study(study).set_blinded(True, reason="Zed-7 asked")
+    photopsy.withdraw(study, "Zed-7", confirmed=True)
+    assert Study(study).capture(other.path).record["history"][0]["reason"] == (
+        "mixed up with (withdrawn), not Zed-70."
+    )
+    assert Study(study).record["history"][0]["reason"] == "(withdrawn) asked"
