@@ -68,6 +68,9 @@ def analyse_decays(
         "period_ns": source.period_ns,
         "use": record.within_period(source.times_ns, source.period_ns),
     }
+    start_ns, stop_ns = window_ns or (None, None)
+    if source.gate_ps and source.irf is None and start_ns is None:  # by then the gate has passed the pulse
+        window_ns = float(source.times_ns[pool.decay.argmax()]) + source.gate_ps / 1e3, stop_ns
     pooled = _fit_pooled(pool.decay, window_ns, shift_ns, offset=pooled_offset, **model)
     if not pooled.valid:
         raise InputError(

@@ -295,4 +295,6 @@ def test_a_real_gated_stack_is_not_taken_for_counts(real_data):
     folder = real_data / "flim/gated_iccd/IgG_01"
     with pytest.raises(InputError, match="--noise"):
         fit_file(folder, components=1)
-    assert fit_file(folder, components=1, noise="gaussian").image.shown[[58, 58, 76], [73, 92, 110]].all()
+    result = fit_file(folder, components=1, noise="gaussian")
+    assert result.image.shown[[58, 58, 76], [73, 92, 110]].all()
+    assert result.pooled.window_ns[0] == pytest.approx(10.56)  # the first gate 300 ps past gate 21

@@ -25,6 +25,7 @@ class Decays:
     pixel_um: float | None
     saturation: float | None
     notes: tuple[str, ...]
+    gate_ps: float | None = None
 
 
 def read_decays(
@@ -100,6 +101,7 @@ def decays_of(
         attrs.get("pixel_um"),
         attrs.get("saturation"),
         tuple(dict.fromkeys(notes)),
+        attrs.get("gate_ps"),
     )
 
 
