@@ -11,6 +11,7 @@ from photopsy.data.views import ImageView
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#6b6b6b", "#c9b800")
 BLANK = (0.0, 0.0, 0.0)
 OUTLINE = (1.0, 0.25, 0.75)  # in none of the scales, and seen on white, black and skin
+_MOST_OBLONG = 4
 
 
 def has_scale(view: ImageView) -> bool:
@@ -50,9 +51,11 @@ def pixels(view: ImageView) -> np.ndarray:
     if view.brightness is not None:
         rgb = rgb * np.nan_to_num(view.brightness).clip(0, 1)[..., None]
     if view.outline is not None:
-        inside = np.pad(view.outline.astype(bool), 1, mode="edge")
-        core = inside[:-2, 1:-1] & inside[2:, 1:-1] & inside[1:-1, :-2] & inside[1:-1, 2:]
-        rgb[inside[1:-1, 1:-1] & ~core] = OUTLINE
+        core = inside = view.outline.astype(bool)
+        for _ in range(1 + max(inside.shape) // 400):  # thick enough to survive a large picture's shrinking
+            wide = np.pad(core, 1, mode="edge")
+            core = core & wide[:-2, 1:-1] & wide[2:, 1:-1] & wide[1:-1, :-2] & wide[1:-1, 2:]
+        rgb[inside & ~core] = OUTLINE
     return (rgb * 255 + 0.5).astype(np.uint8)
 
 
@@ -69,5 +72,8 @@ def scale_bar(view: ImageView) -> tuple[float, str] | None:
 
 
 def aspect(view: ImageView) -> float:
-    """A pixel's height over its width."""
-    return 1.0 if view.pixel_um is None else view.pixel_um[0] / view.pixel_um[1]
+    """A pixel's height over its width. Where that is not known, a sliver is stretched to be seen."""
+    if view.pixel_um is None:
+        shape = view.values.shape[0] / view.values.shape[1]
+        return min(max(shape, 1 / _MOST_OBLONG), _MOST_OBLONG) / shape
+    return view.pixel_um[0] / view.pixel_um[1]

@@ -56,7 +56,7 @@ def trend_views(captures: Sequence[Capture]) -> list[View]:
         days, values = np.array(points).T
         return Series(label, days, values, "both")
 
-    since, whole = f"Days since {counted[0].taken.date()}", limits_covering(*days)
+    since, whole = f"Days since {counted[0].taken.date()}", limits_covering(1, *days)
     views: list[View] = [
         CurveView(title, (series("", points),), since, title, x_limits=whole, y_limits=spans.get(title))
         for title, points in trends.items()
@@ -87,7 +87,8 @@ def _drift_view(name: str, checks: list[Json]) -> View:
     ]
     series += [Series("failed", days[failed], value[failed], "points")] if failed.any() else []
     title = name.replace("_", " ") + (" (simulated)" if checks[-1]["simulated"] else "")
-    return CurveView(title, tuple(series), f"Days since {checks[0]['time'][:10]}", figures[0]["unit"])
+    since = f"Days since {checks[0]['time'][:10]}"
+    return CurveView(title, tuple(series), since, figures[0]["unit"], x_limits=limits_covering(1, *days))
 
 
 def drift_views(study: Study) -> dict[str, list[View]]:
