@@ -17,7 +17,7 @@ from photopsy.data.store.lesion import Lesion
 from photopsy.data.store.node import event
 from photopsy.data.store.study import Study
 from photopsy.data.store.verify import verify_capture, verify_result
-from photopsy.workflows.analysing import StudySource
+from photopsy.workflows.analysing import StudySource, refresh_series
 from photopsy.workflows.withdrawing import scrub
 
 
@@ -59,6 +59,7 @@ class _Merge:
     def __init__(self, source: Study, target: Study) -> None:
         self.source, self.target = source, target
         self.done = Merged()
+        self.series: set[tuple[str, str, str]] = set()
         ours = target.captures()
         self.by_name = {capture.folder.name: capture for capture in ours}
         self.by_content = {capture.digest: capture for capture in ours if capture.status == "complete"}
@@ -138,6 +139,7 @@ class _Merge:
             ours = Capture(root, folder)
             self.done.copied.append(theirs.path)
         scrub(ours, withdrawn)
+        self.series.add((ours.modality, ours.subject, ours.lesion))
 
     def _compare(self, theirs: Capture, ours: Capture) -> None:
         if theirs.digests != ours.digests:
@@ -184,4 +186,6 @@ def merge(
         if job.done.copied:
             with target.editing() as record:
                 record["history"].append(event("merge", operator, f"{len(job.done.copied)} captures"))
+    for series in sorted(job.series):  # a lesion's visits may have been split between the two studies
+        job.attempt("/".join(series[1:]), partial(refresh_series, target, *series))
     return job.done

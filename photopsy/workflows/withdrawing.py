@@ -1,17 +1,17 @@
 """Erase a subject who has withdrawn consent. A marker is written first, so a repeat finishes the job."""
 
 import re
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
-from photopsy.data.errors import InputError, StoreError
+from photopsy.data.errors import InputError, PhotopsyError, StoreError
 from photopsy.data.records import Json
 from photopsy.data.store.capture import Capture
 from photopsy.data.store.documents import discard, members, read_group, sweep
 from photopsy.data.store.identifiers import anonymous_key, identifier
 from photopsy.data.store.node import event
 from photopsy.data.store.study import Study
-from photopsy.workflows.analysing import StudySource
+from photopsy.workflows.analysing import StudySource, refresh_series
 
 
 @dataclass(frozen=True)
@@ -133,4 +133,7 @@ def withdraw(
             discard(study.calibrations.folder / name)
         if marker["calibrations"]:
             sweep(study.calibrations.folder)
+    for series in {(one.modality, one.subject, one.lesion) for one in others if not one.results}:
+        with suppress(PhotopsyError):  # the erasure is done, and `process` names the fault
+            refresh_series(study, *series)
     return Withdrawal(len(folders), marker["models"], erased=True)

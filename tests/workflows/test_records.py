@@ -194,3 +194,17 @@ def test_withdrawal_erases_a_name_that_was_typed_into_a_reason(add, tmp_path):
         "mixed up with (withdrawn), not Zed-70."
     )
     assert Study(study).record["history"][0]["reason"] == "(withdrawn) asked"
+
+
+def test_a_series_follows_a_merge_and_a_withdrawal(add, serial, tmp_path):
+    lab = tmp_path / "lab"
+    add("lab", "S1", 1, day=1)
+    misfiled = add("cart", "S1", 10, day=2)
+    last = add("lab", "S1", 100, day=3)
+    photopsy.merge(tmp_path / "cart", lab)
+    assert Study(lab).capture(last.path).result().features["earlier"] == 11
+    photopsy.amend(lab, misfiled.path, subject="S2", reason="wrong chart")
+    photopsy.withdraw(lab, "S2", confirmed=True)
+    later = add("cart", "S1", 1000, day=4)  # whose only result draws on the withdrawn capture
+    photopsy.merge(tmp_path / "cart", lab)
+    assert Study(lab).capture(later.path).result().features["earlier"] == 101
