@@ -14,6 +14,8 @@ from photopsy.processing.analysis import Analysis
 
 RECENT_BYTES = 64 * 2**20  # committed frames kept for the analysis; further behind, it rereads the store
 UPDATE_EVERY_S = 0.1
+FAST_BYTES_PER_S = 60e6  # storing this much needs the cores, so an analysis that is behind gives way
+GIVE_WAY_S = 0.25
 BEHIND_UPDATE_EVERY_S = 1.0
 
 
@@ -35,6 +37,7 @@ class Follower:
         self._room = max(RECENT_BYTES // frame_bytes(writer.header), 1)
         self._changed = threading.Condition()
         self._committed = 0
+        self._first_commit_at = 0.0
         self._ended = self._abandoned = False
         self._failure: Exception | None = None
         self._thread = threading.Thread(target=self._run, name="photopsy-analysis", daemon=True)
@@ -45,14 +48,21 @@ class Follower:
         with self._changed:
             if len(self._recent) < self._room:
                 self._recent[frame.index] = frame
+            self._first_commit_at = self._first_commit_at or time.monotonic()
             self._committed += 1
             self._changed.notify()
+
+    def _is_fast(self) -> bool:
+        stored = (self._committed - 1) * frame_bytes(self._writer.header)
+        return stored > FAST_BYTES_PER_S * max(time.monotonic() - self._first_commit_at, 0.05)
 
     def _frames(self) -> Iterator[Frame]:
         for index in range(self._writer.header.frames):
             with self._changed:
                 while self._committed <= index and not self._ended:
                     self._changed.wait()
+                if self._committed > index + 2 and self._is_fast():
+                    self._changed.wait_for(lambda: self._ended, GIVE_WAY_S)
                 if self._committed <= index or self._abandoned:
                     return
                 frame = self._recent.pop(index, None)
