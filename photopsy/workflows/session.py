@@ -14,7 +14,17 @@ from photopsy.acquisition.safety import DOSE_WINDOW_S
 from photopsy.classify.model import Model
 from photopsy.data.errors import DeviceError, InputError, PhotopsyError, SafetyError
 from photopsy.data.options import parse, share_out
-from photopsy.data.records import LIVING, Calibration, Decision, Header, Json, Recording, Result, Sample
+from photopsy.data.records import (
+    LIVING,
+    Calibration,
+    Decision,
+    Frame,
+    Header,
+    Json,
+    Recording,
+    Result,
+    Sample,
+)
 from photopsy.data.store.capture import Capture, unless_blinded
 from photopsy.data.store.documents import fingerprint, now
 from photopsy.data.store.lesion import Lesion
@@ -292,12 +302,17 @@ class Session:
     def aim_runs(
         self, subject: str, lesion: str, *, stop: threading.Event | None = None
     ) -> Iterator[Callable[[], Update]]:
-        """As `aim`, but each picture is left unfinished, for another thread to finish during the next run."""
+        """As `aim`, but each run is left unanalysed, for other threads to finish during the next ones."""
+        deciding = threading.Lock()
 
-        def finish(analysis: Analysis, header: Header, frames: int) -> Update:
+        def finish(job: Job, frames: list[Frame]) -> Update:
+            analysis = self.modality.analysis(job)
+            for frame in frames:
+                analysis.add(frame)
             result = replace(analysis.result(), complete=False)
-            decision = self._shown(self._decide(result, header, live=True))
-            return Update(result, decision, frames, header.frames, analysis)
+            with deciding:
+                decision = self._shown(self._decide(result, job.header, live=True))
+            return Update(result, decision, len(frames), job.header.frames, analysis)
 
         with self._connected(stop) as instrument:
             place = self.study.lesion(subject, lesion, create=True)
@@ -317,10 +332,7 @@ class Session:
                     raise
                 if self._stop.is_set():
                     return
-                analysis = self.modality.analysis(Job(header, calibration, self._parsed))
-                for frame in frames:
-                    analysis.add(frame)
-                yield partial(finish, analysis, header, len(frames))
+                yield partial(finish, Job(header, calibration, self._parsed), frames)
 
     def capture(
         self,

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -278,18 +278,20 @@ class Visit:
     def aim(self) -> None:
         place = self.state.place
 
-        def show(finish: Callable[[], Update]) -> None:
+        def show(finish: Callable[[], Update], before: Future[None]) -> None:
+            update = finish()
+            before.result()
             self._read_status()
-            self._offer(finish())
+            self._offer(update)
 
         def job(session: Session, stop: Stop) -> None:
             assert place is not None
             try:
-                with ThreadPoolExecutor(1, "photopsy-aim") as helper:
-                    last = helper.submit(self._read_status)
+                with ThreadPoolExecutor(2, "photopsy-aim") as helpers:  # two pictures at once fill two cores
+                    older = last = helpers.submit(self._read_status)
                     for finish in session.aim_runs(place.subject, place.lesion, stop=stop):
-                        last.result()
-                        last = helper.submit(show, finish)
+                        older.result()
+                        older, last = last, helpers.submit(show, finish, last)
                         while time.monotonic() - self._looked_at > UNWATCHED_S and not stop.wait(0.02):
                             pass
                     last.result()

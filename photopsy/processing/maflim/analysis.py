@@ -9,6 +9,7 @@ from photopsy.data.maflim import BANDS_NM, RATIOS, RECORD_AXES, Layout
 from photopsy.data.records import Calibration, Frame, Map, Recording, Result
 from photopsy.data.views import View
 from photopsy.processing.analysis import Analysis, Job
+from photopsy.processing.buffers import recycled
 from photopsy.processing.lifetime_views import decay_view
 from photopsy.processing.maflim import imported
 from photopsy.processing.maflim.bands import Bands
@@ -56,7 +57,7 @@ class MaflimAnalysis(Analysis):
         self._count = 0
         if self._layout and job.calibration:
             bands = _bands_of(self._layout, job.calibration)
-            decays = np.empty((self._layout.rows, self._layout.columns, *bands.irf.shape), np.float32)
+            decays = recycled((self._layout.rows, self._layout.columns, *bands.irf.shape), np.float32)
             self._scan = Scan(decays, bands, self._options)
 
     def warm_up(self) -> None:

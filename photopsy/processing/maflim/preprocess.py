@@ -4,6 +4,7 @@ from enum import IntEnum
 
 import numpy as np
 
+from photopsy.processing.buffers import recycled
 from photopsy.processing.threads import bare_kernel, in_parallel, inlined
 
 BASELINE_SAMPLES = 5
@@ -140,7 +141,7 @@ class Smoother:
         """The baseline passes through each band's samples `before` the pulse, `after` the decay, or both."""
         rows, columns, bands, samples = decays.shape
         self.half = width // 2
-        self.smoothed = np.empty((bands, rows, columns, samples), np.float32)
+        self.smoothed = recycled((bands, rows, columns, samples), np.float32)
         self._joined = decays.reshape(rows * columns, -1)
         self._peak, self._squares = np.empty((2, bands, rows, columns), np.float32)
         self._averaged = np.empty((rows, columns), np.float32)
