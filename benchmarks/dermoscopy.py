@@ -39,7 +39,7 @@ def decision_s(study: Path, **settings: object) -> float:
     def work() -> None:
         assert model.decide(result, simulated=True, sample="person").status == "final"
 
-    return seconds(work, 1)
+    return seconds(work, 3)
 
 
 def import_s(folder: Path) -> float:
@@ -64,7 +64,7 @@ def run() -> Iterator[Row]:
         photopsy.simulate("dermoscopy", study, subjects=4, options={"visits": 4})
         yield Row("Dermoscopy: decision on 4 visits, ten crops", decision_s(study), budget=5)
         yield Row(
-            "Dermoscopy: the same with the paper's whole network at 320",
+            "Dermoscopy: the same through both whole ResNets at 320",
             decision_s(study, size=320, stages=5),
             budget=5,
         )

@@ -30,7 +30,7 @@ MODALITY = Modality(
     classifiers=CLASSIFIERS,
     demo=Demo(
         subjects=40,
-        simulation={"size": 256, "visits": 4},
+        simulation={"size": 256},
         training={"size": 128, "augmentations": 4, "crops": 4},
         followed=2,
     ),

@@ -163,3 +163,12 @@ def test_a_model_file_decides_and_says_what_each_stream_saw(study, small, tmp_pa
     assert [each.status for each in decisions] == ["final", "final"]
     assert decisions[0].evidence is None
     assert set(decisions[1].evidence.features) == {"spatial_risk", "temporal_risk"}
+
+
+def test_a_first_visit_is_not_called_benign_for_want_of_change(study, small):
+    def sensitivity(**more):
+        options = small | {"length": 2, "folds": 2, "resamples": 0} | more
+        summary = photopsy.evaluate("dermoscopy", study, options=options).summary
+        return summary["parts"]["the last visit"]["sensitivity"]
+
+    assert sensitivity(shortened=0) < 0.2 < sensitivity()

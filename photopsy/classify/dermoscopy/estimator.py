@@ -62,7 +62,11 @@ class Sequences(Course):
         for lesion in self._lesions[batch]:
             visits, crop = self._view(lesion, rng)
             (features,) = encoder.features(lesion, visits, [crop], changes=changes, keep=keep)
-            rows.append(encoder.sequence(features, self._length, self._length, changes=changes))
+            latest = self._length
+            # Padding looks like a lesion that has not changed. Short series of both classes teach otherwise.
+            if rng is not None and latest > 1 and rng.random() < self._options.shortened:
+                latest = int(rng.integers(1, latest))
+            rows.append(encoder.sequence(features, latest, self._length, changes=changes))
         y = self._y[batch]
         return [y.astype(np.float32), self._weights[y], *map(np.array, zip(*rows, strict=True))]
 

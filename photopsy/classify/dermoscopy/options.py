@@ -15,6 +15,7 @@ PAPER = {
     "cleaned": False,
     "change_gain": 1,
     "augmentations": 0,
+    "shortened": 0,
     "epochs": 100,
     "patience": 30,
     "schedule": "plateau",
@@ -39,6 +40,9 @@ class NetworkOptions(TrainingOptions):
     length: int = Field(4, ge=2, le=MOST_VISITS, description="Visits in a sequence; the latest are scored.")
     augmentations: int = Field(
         8, ge=0, le=1000, description="Of each lesion, drawn once and reused; 0 draws anew at every step."
+    )
+    shortened: float = Field(
+        0.4, ge=0, le=1, description="The share of training sequences that lose their earlier visits."
     )
     crops: int = Field(10, ge=1, le=10, description="Averaged in a test: centre and corners, each mirrored.")
     epochs: int = Field(40, ge=1, description="The most passes over the training data.")
