@@ -166,9 +166,6 @@ def test_a_model_file_decides_and_says_what_each_stream_saw(study, small, tmp_pa
 
 
 def test_a_first_visit_is_not_called_benign_for_want_of_change(study, small):
-    def sensitivity(**more):
-        options = small | {"length": 2, "folds": 2, "resamples": 0} | more
-        summary = photopsy.evaluate("dermoscopy", study, options=options).summary
-        return summary["parts"]["the last visit"]["sensitivity"]
-
-    assert sensitivity(shortened=0) < 0.2 < sensitivity()
+    options = small | {"length": 2, "folds": 2, "resamples": 0}
+    first = photopsy.evaluate("dermoscopy", study, options=options).summary["parts"]["the last visit"]
+    assert first["sensitivity"] > 0.2  # a guess, since these classes look alike; but not always "benign"

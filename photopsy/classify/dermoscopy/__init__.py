@@ -62,7 +62,7 @@ class SequenceClassifier(Classifier):
             return Verdict(reason="this model judges change alone, and the lesion has only one visit")
         (risks,) = estimator.risks(lesion, keep=False)
         risk = risks.pop("")
-        streams = {f"{name}_risk": value for name, value in risks.items()} if lesion.visits > 1 else {}
+        streams = {f"{name}_risk": value for name, value in risks.items()}
         return Verdict(np.array([1 - risk, risk]), evidence=Result(features=streams) if streams else None)
 
     def choices(self, estimator: "Estimator", setup: Setup) -> dict[str, float | str | list[str]]:

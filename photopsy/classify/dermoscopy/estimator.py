@@ -134,6 +134,8 @@ class Estimator:
             inputs = (torch.from_numpy(np.array(each)).float() for each in zip(*rows, strict=True))
             with torch.autocast(encoder.device.type, encoder.half, enabled=encoder.half is not None):
                 logits = self.network(*(each.to(encoder.device) for each in inputs))
+            if "spatial" in logits and min(count, len(visits)) == 1:  # no change can have been seen yet
+                logits = {"": logits["spatial"]}
             found.append({name: float(each.sigmoid().mean()) for name, each in logits.items()})
         return found
 
