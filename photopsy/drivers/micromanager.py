@@ -1,6 +1,7 @@
 """A camera that has a Micro-Manager adapter, through `pymmcore-plus`."""
 
 import math
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -122,6 +123,8 @@ class Camera:
 
     def _load(self) -> None:
         settings = self._settings
+        # Beside a running console the library would send its events through Qt, and need qtpy for that.
+        os.environ.setdefault("PYMM_SIGNALS_BACKEND", "psygnal")
         with self._calling(f"{settings.device} of the adapter {settings.adapter} cannot be opened"):
             self._core = core = self._core or self._vendor.CMMCorePlus(mm_path=settings.mm_path)
             core.unloadAllDevices()

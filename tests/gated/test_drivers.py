@@ -144,7 +144,7 @@ def test_a_late_image_is_not_taken_for_the_next_gate():
         assert camera.take(Event())[0, 0] == 1
 
 
-def test_micro_manager_s_own_demo_camera():
+def test_micro_manager_s_own_demo_camera_beside_a_running_qt(qapp):
     vendor, adapters = pytest.importorskip("pymmcore_plus"), pytest.importorskip("mm_test_adapters")
     settings = CameraSettings(
         adapter="DemoCamera",
