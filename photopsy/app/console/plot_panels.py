@@ -28,7 +28,6 @@ class _Lines:
         self._items: list[Any] = []
         self._looks: list[tuple[str, str, bool]] = []
         self._set: dict[str, object] = {}
-        plot.setMenuEnabled(False)
         plot.setMouseEnabled(False, False)
         plot.hideButtons()
         plot.disableAutoRange()
@@ -120,7 +119,10 @@ class _Plots(pg.GraphicsLayoutWidget):
 class CurvePanel(_Plots):
     def __init__(self) -> None:
         super().__init__()
-        self.main, self._under = _Lines(self.addPlot(0, 0)), _Lines(self.addPlot(1, 0))
+        self.main, self._under = (
+            _Lines(self.addPlot(0, 0, enableMenu=False)),
+            _Lines(self.addPlot(1, 0, enableMenu=False)),
+        )
 
     def draw(self, sketch: Sketch) -> None:
         view = sketch.view
@@ -153,7 +155,7 @@ class ScatterPanel(_Plots):
 
     def __init__(self) -> None:
         super().__init__()
-        self.lines = _Lines(self.addPlot())
+        self.lines = _Lines(self.addPlot(enableMenu=False))
         self._view: ScatterView | None = None
         self._selection: Selection | None = None
         self._density = pg.ImageItem(axisOrder="row-major")

@@ -27,6 +27,7 @@ from photopsy.workflows.classifying import classify_captures
 from photopsy.workflows.session import Session, Update
 
 UNWATCHED_S = 1.0  # aiming pauses, with the light off, when the window has not looked for so long
+PICTURE_GAP_S = 0.05  # two pictures that were finished together would be drawn as one
 Stop = threading.Event
 
 
@@ -278,17 +279,18 @@ class Visit:
     def aim(self) -> None:
         place = self.state.place
 
-        def show(finish: Callable[[], Update], before: Future[None]) -> None:
+        def show(finish: Callable[[], Update], before: Future[float]) -> float:
             update = finish()
-            before.result()
+            time.sleep(max(before.result() + PICTURE_GAP_S - time.monotonic(), 0))
             self._read_status()
             self._offer(update)
+            return time.monotonic()
 
         def job(session: Session, stop: Stop) -> None:
             assert place is not None
             try:
                 with ThreadPoolExecutor(2, "photopsy-aim") as helpers:  # two pictures at once fill two cores
-                    older = last = helpers.submit(self._read_status)
+                    older = last = helpers.submit(float)
                     for finish in session.aim_runs(place.subject, place.lesion, stop=stop):
                         older.result()
                         older, last = last, helpers.submit(show, finish, last)
