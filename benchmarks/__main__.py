@@ -11,12 +11,12 @@ from pathlib import Path
 from benchmarks.harness import PEERS, Row
 
 TOPICS = [
-    "gated",
-    "hsi",
     "fitting",
     "phasors",
-    "maflim",
     "files",
+    "maflim",
+    "gated",
+    "hsi",
     "oct",
     "dermoscopy",
     "streaming",

@@ -68,6 +68,11 @@ class Map:
     wavelength_nm: tuple[float, ...] = ()  # of each channel of a cube
     times_ns: tuple[float, ...] = ()  # of each step of `t`
 
+    @property
+    def plane_um(self) -> tuple[float, float] | None:
+        """A pixel's height and width, as a view takes them."""
+        return None if self.pixel_um is None else (self.pixel_um[-2], self.pixel_um[-1])
+
 
 @dataclass(frozen=True)
 class Result:

@@ -99,7 +99,7 @@ def _step(later: Visit, earlier: Visit) -> Step | None:
     known = _steps.setdefault(later, WeakKeyDictionary())
     if earlier not in known:
         alignment = register(later.landmarks, earlier.landmarks)
-        known[earlier] = alignment and (alignment, measure_change(later, earlier, alignment.pose))
+        known[earlier] = (alignment, measure_change(later, earlier, alignment.pose)) if alignment else None
     return known[earlier]
 
 

@@ -18,12 +18,9 @@ def views(result: Result) -> list[View]:
         return []
     maps, days = result.maps, result.settings["visits"]
     (photographs, cleaned), regions = pictures(result), maps["regions"].array[:]
-    steps = maps["regions"].pixel_um
-    scale = steps and (steps[0], steps[1])
+    scale = maps["regions"].plane_um
     lesions = regions == LESION
-    found: list[View] = [
-        ImageView(f"Photograph of {days[-1]}", photographs[-1], pixel_um=scale or None, key=True)
-    ]
+    found: list[View] = [ImageView(f"Photograph of {days[-1]}", photographs[-1], pixel_um=scale, key=True)]
 
     def change(values: np.ndarray, since: int, *, key: bool) -> ImageView:
         title, unit = f"Change since {days[since]}, with that day's outline", maps["change"].unit
@@ -33,7 +30,7 @@ def views(result: Result) -> list[View]:
             unit,
             _CHANGE_LIMITS,
             "coolwarm",
-            scale or None,
+            scale,
             1 - 0.7 * _edge(lesions[since]),
             key=key,
         )
@@ -45,7 +42,7 @@ def views(result: Result) -> list[View]:
         earlier = photographs[-2] * (regions[-2] != UNSEEN)[..., None]
         drawn = _drawn(cleaned[-1], (lesions[0], _BEFORE), (lesions[-1], _NOW))
         found += [
-            ImageView(f"Photograph of {days[-2]}, aligned", earlier, pixel_um=scale or None, key=True),
+            ImageView(f"Photograph of {days[-2]}, aligned", earlier, pixel_um=scale, key=True),
             change(maps["change"].array[-1], -2, key=True),
             ImageView(f"Outline now (white) and on {days[0]} (blue)", drawn, key=True),
         ]

@@ -24,7 +24,7 @@ def views(result: Result) -> list[View]:
                 maps["bscan"].unit,
                 limits,
                 "gray",
-                _pixel(maps["bscan"]),
+                maps["bscan"].plane_um,
                 outline=(below >= 0) & (below < result.settings["band_rows"]),
                 key=True,
             )
@@ -37,7 +37,7 @@ def views(result: Result) -> list[View]:
             "activation",
             (0, 1),
             "magma",
-            _pixel(maps["bscan"]),
+            maps["bscan"].plane_um,
             under=np.clip(np.asarray(maps["riskiest_bscan"].array) / (LEVELS_PER_DB * 45), 0, 1),
             key=True,
         )
@@ -54,7 +54,7 @@ def views(result: Result) -> list[View]:
                 "highest activation",
                 (0, 1),
                 "magma",
-                _pixel(maps["en_face"]),
+                maps["en_face"].plane_um,
                 under=np.clip((np.nan_to_num(en_face) - low) / (high - low), 0, 1),
                 probed=True,
                 key=True,
@@ -88,7 +88,7 @@ def _details(result: Result) -> list[View]:
     if resolved := result.maps.get("attenuation_by_depth"):
         title = f"Attenuation in B-scan {result.settings['shown_bscan'] + 1}"
         values = np.asarray(resolved.array)
-        found.append(_section(ImageView(title, values, "1/mm", (0, 15), pixel_um=_pixel(resolved))))
+        found.append(_section(ImageView(title, values, "1/mm", (0, 15), pixel_um=resolved.plane_um)))
     names = {"attenuation_per_mm": "Attenuation (1/mm)"} | PAPER_RADIOMICS
     rows = tuple((title, result.features[name]) for name, title in names.items() if name in result.features)
     return found + ([TableView("Means over the B-scans", ("Feature", "Value"), rows)] if rows else [])
@@ -106,7 +106,7 @@ def _section(view: ImageView) -> ImageView:
 
 def _above(title: str, source: Map, limits: tuple[float, float] | None, colours: str, key: bool) -> ImageView:
     values = np.asarray(source.array)
-    return ImageView(title, values, source.unit, limits, colours, _pixel(source), probed=True, key=key)  # type: ignore[arg-type]
+    return ImageView(title, values, source.unit, limits, colours, source.plane_um, probed=True, key=key)  # type: ignore[arg-type]
 
 
 def _range(values: np.ndarray) -> tuple[float, float]:
@@ -114,7 +114,3 @@ def _range(values: np.ndarray) -> tuple[float, float]:
     finite = values[np.isfinite(values)]
     low, high = np.percentile(finite, (1, 99)) / 5 if finite.size else (0, 0)
     return 5 * float(np.floor(low)), 5 * float(np.floor(high) + 1)
-
-
-def _pixel(source: Map) -> tuple[float, float] | None:
-    return None if source.pixel_um is None else (source.pixel_um[0], source.pixel_um[1])
