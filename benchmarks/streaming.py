@@ -39,7 +39,7 @@ def listing_s(count):
         )
         first = store_recording(study, "oct", recording, sample="phantom").folder
         for visit in range(1, 5):
-            shutil.copytree(first, first.with_name(f"{first.name}{visit}"))
+            shutil.copytree(first, first.with_name(f"{first.name[:-6]}{visit:06}"))
         shutil.copytree(first.parent, first.parent.with_name("M"))
         for subject in range(1, count // 10):
             shutil.copytree(first.parents[1], Path(folder, f"S{subject}"))

@@ -14,8 +14,7 @@ def views(result: Result) -> list[View]:
     if "intensity" not in result.maps:
         return []
     maps = {name: np.asarray(image.array[...]) for name, image in result.maps.items()}
-    size = result.maps["intensity"].pixel_um
-    pixel_um = None if size is None else (size[0], size[1])
+    pixel_um = result.maps["intensity"].plane_um
     intensity, curves = maps["intensity"], result.curves
     found: list[View] = [
         intensity_view(

@@ -80,8 +80,7 @@ def _values(result: Result, name: str) -> np.ndarray:
 
 
 def _image(result: Result, title: str, values: np.ndarray, **appearance: Any) -> ImageView:
-    size = next(iter(result.maps.values())).pixel_um
-    return ImageView(title, values, pixel_um=(size[0], size[1]) if size else None, **appearance)
+    return ImageView(title, values, pixel_um=next(iter(result.maps.values())).plane_um, **appearance)
 
 
 def _spectrum_view(title: str, series: list[Series], key: bool = False) -> CurveView:

@@ -53,11 +53,6 @@ def _layer(result: Result, name: str, band: int) -> np.ndarray:
     return np.asarray(result.maps[name].array[band])
 
 
-def _pixel_um(result: Result) -> tuple[float, float] | None:
-    size = result.maps["signal"].pixel_um
-    return None if size is None else (size[0], size[1])
-
-
 def _titled(result: Result, title: str, band: int) -> str:
     return ", ".join(filter(None, [title, result.settings["bands"][band]]))
 
@@ -75,7 +70,7 @@ def _signal(result: Result) -> list[View]:
             "Fluorescence",
             np.asarray(signal.array[:]).sum(axis=0),
             unit=signal.unit,
-            pixel_um=_pixel_um(result),
+            pixel_um=result.maps["signal"].plane_um,
             outline=_outline(result),
             probed=True,
             key=True,
@@ -93,7 +88,15 @@ def _lifetime(result: Result, band: int, *, key: bool) -> list[View]:
     title = _titled(result, "Mean lifetime", band) + f", binned {width} × {width}" * (width > 1)
     signal, limits = _layer(result, "signal", band), lifetime_limits(tau_ns)
     return [
-        lifetime_view(title, tau_ns, signal, pixel_um=_pixel_um(result), limits=limits, probed=True, key=key)
+        lifetime_view(
+            title,
+            tau_ns,
+            signal,
+            pixel_um=result.maps["signal"].plane_um,
+            limits=limits,
+            probed=True,
+            key=key,
+        )
     ]
 
 
@@ -134,7 +137,7 @@ def _decays(result: Result, band: int, *, key: bool) -> list[View]:
 def _regions(result: Result) -> list[View]:
     found: list[View] = []
     if "regions" in result.maps:
-        size, mask = _pixel_um(result), np.asarray(result.maps["mask"].array[:])
+        size, mask = result.maps["signal"].plane_um, np.asarray(result.maps["mask"].array[:])
         found.append(
             ImageView(
                 "Regions",
@@ -152,7 +155,10 @@ def _regions(result: Result) -> list[View]:
         title = f"Ratio, {BANDS_NM[1]} / {BANDS_NM[2]} nm (NADH over FAD)"
         found.append(
             ImageView(
-                title, _layer(result, "intensity_ratio", 1), colours="cividis", pixel_um=_pixel_um(result)
+                title,
+                _layer(result, "intensity_ratio", 1),
+                colours="cividis",
+                pixel_um=result.maps["signal"].plane_um,
             )
         )
     if "region_medians" in result.curves:
