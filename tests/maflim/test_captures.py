@@ -205,3 +205,13 @@ def test_a_seed_fixes_the_cohort_and_effect_0_makes_the_classes_alike():
         assert np.array_equal(*pair) == (effect == 0)
     diagnoses = [case.diagnosis for case in cohort(30, 0, 1, small)]
     assert sorted(map(diagnoses.count, set(diagnoses))) == [5, 6, 8, 10, 31]
+
+
+def test_the_probe_names_saturation_where_every_pixel_is_saturated(lesion):
+    limit = Layout.of(lesion.header).code_limits[1]
+    frames = [replace(frame, array=np.maximum(frame.array, limit)) for frame in lesion.frames]
+    for frame in frames:
+        frame.array[:, 0] = 0
+    analysis = analysed(replace(lesion, frames=frames))
+    assert analysis.result().problems
+    assert analysis.probe(70, 60)[1].title == "452 nm: saturated"

@@ -51,9 +51,20 @@ def starts_of(frame: Frame) -> np.ndarray:
     return np.broadcast_to(starts, len(frame.array))
 
 
+@kernel
+def _extremes(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    lowest, highest = codes[:, 0].copy(), codes[:, 0].copy()
+    for i in range(len(codes)):
+        low = high = codes[i, 0]
+        for t in range(codes.shape[1]):
+            low, high = min(low, codes[i, t]), max(high, codes[i, t])
+        lowest[i], highest[i] = low, high
+    return lowest, highest
+
+
 def screen_records(frame: Frame, layout: Layout) -> np.ndarray:
     """The `Mask` of each record: saturated if it touches a limit of the digitizer, empty if it is flat."""
-    lowest, highest = frame.array.min(axis=1), frame.array.max(axis=1)
+    lowest, highest = _extremes(np.require(frame.array, requirements=["C", "W"]))
     clipped = (lowest <= layout.code_limits[0]) | (highest >= layout.code_limits[1])
     return np.select([clipped, lowest == highest], [Mask.SATURATED, Mask.EMPTY]).astype(np.uint8)
 

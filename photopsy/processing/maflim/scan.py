@@ -80,6 +80,7 @@ class Scan:
         shown = (mask == Mask.VALID) & (snr_db >= self.options.least_snr_db) & (sums[..., 0] > 0)
         mask[(mask == Mask.VALID) & ~shown.all(axis=0)] = Mask.TOO_DIM
         maps = {"signal": sums[..., 0].copy(), "snr_db": snr_db}
+        self._shown = shown
         if not shown.any():
             nowhere = np.full((*mask.shape, len(HARMONICS)), np.nan, np.complex64)
             return self._whole(maps, mask, np.zeros_like(mask), nowhere, problems=quality.mask_problems(mask))
@@ -87,7 +88,7 @@ class Scan:
         fits = self._fit_pixels(shown)
         shown &= np.array([fit.valid for fit in fits])
         mask[(mask == Mask.VALID) & ~shown.all(axis=0)] = Mask.NO_FIT
-        usable, self._shown = mask == Mask.VALID, shown
+        usable = mask == Mask.VALID
         maps |= _fitted_maps(fits, self._band_phasors(sums), shown)
 
         shapes = np.moveaxis(sums[..., PHASOR_ROWS:], -1, 1).reshape(-1, usable.size)
