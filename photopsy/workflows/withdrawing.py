@@ -85,6 +85,16 @@ def _trained_on(study: Study, subject: str, captures: list[Capture]) -> list[Jso
     ]
 
 
+def _erase_reports(study: Study, key: str, captures: list[Capture]) -> None:
+    """The subject's, and those of anyone who once had a capture of theirs by mistake."""
+    moves = [move for capture in captures for move in capture.record["history"] if move.get("from")]
+    keys = {key, *(anonymous_key(move["from"][0]) for move in moves)}
+    for name in members(study.visit_reports):
+        if anonymous_key(name) in keys:
+            discard(study.visit_reports / name)
+    sweep(study.visit_reports)
+
+
 def withdraw(
     study: StudySource, subject: str, *, confirmed: bool = False, operator: str | None = None
 ) -> Withdrawal:
@@ -119,6 +129,7 @@ def withdraw(
             record["history"] = _unnamed(record["history"], {key})
             for model in record["models"]:
                 model["subjects"] = [name for name in model["subjects"] if anonymous_key(name) != key]
+        _erase_reports(study, key, own)  # first: the captures' histories say whose reports they are in
         if subject in study.subjects():
             with ExitStack() as held:
                 for folder in folders:

@@ -9,6 +9,7 @@ import pytest
 
 import photopsy
 from photopsy import InputError, Session, Study
+from photopsy.app.console.archive import write_report
 from photopsy.data.records import Decision
 from tests.toy import ToyAnalysis
 
@@ -122,6 +123,21 @@ def test_withdrawal_reaches_results_that_were_filed_beside_the_subject(add, seri
         assert [capture.result().features["earlier"] for capture in Study(copy).captures()] == [0]
     with pytest.raises(InputError, match="has withdrawn"):
         add("study", "leaver", 1)
+
+
+def test_withdrawal_erases_the_visit_reports_that_show_the_subject(add, tmp_path):
+    def reported(name, subject, value):
+        add(name, subject, value)
+        return write_report(Study(tmp_path / name), subject)
+
+    shown = [reported("trial.a", "S1", 5), reported("trial.a", "S2", 6)]
+    kept = [reported("trial.a", "S1 b", 7), reported("trial.b", "S1", 8)]
+    study = Study(tmp_path / "trial.a")
+    photopsy.amend(study, study.captures(subject="S2")[0], subject="S1", reason="wrong chart")
+    photopsy.withdraw(study, "S1")
+    assert all(path.exists() for path in shown)
+    photopsy.withdraw(study, "s1", confirmed=True)
+    assert sorted(tmp_path.rglob("*.html")) == sorted(kept)
 
 
 def test_withdraw_asks_first(add, cli, tmp_path):

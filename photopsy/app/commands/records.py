@@ -56,7 +56,8 @@ def withdraw(
             raise InputError("not confirmed, so nothing was erased; type the subject's name, or give --yes")
     done = withdrawing.withdraw(study, subject, confirmed=True, operator=operator)
     lines = [
-        f"Erased {done.captures} captures. Backups, exports, reports and source files are yours to erase."
+        f"Erased {done.captures} captures, and any reports of them in the console's folder.",
+        "Backups, exports, other reports and source files are yours to erase.",
     ]
     lines += [f"Trained on this subject, so to be trained again: {model['path']}" for model in done.models]
     return Reply(vars(done), "\n".join(lines))

@@ -94,6 +94,5 @@ def write_report(study: Study, subject: str) -> Path:
     days = [capture.taken.astimezone().date() for capture in study.captures(subject=subject)]
     if not days:
         raise PhotopsyError(f"subject {subject} has no capture yet, so there is nothing to report")
-    root = study.root.resolve()
-    out = root.with_name(f"{root.stem}-reports") / f"{subject} {datetime.now():%Y-%m-%d %H%M%S}.html"
+    out = study.visit_reports / subject / f"{subject} {datetime.now():%Y-%m-%d %H%M%S}.html"
     return report(study, out, subject=subject, in_full=days.count(max(days)))

@@ -87,6 +87,12 @@ class Study(Node):
         return f"Study({str(self.root)!r})"
 
     @property
+    def visit_reports(self) -> Path:
+        """Beside the study, where the console keeps a folder of reports for each subject."""
+        root = self.root.resolve()
+        return root.with_name(f"{root.name}-reports")
+
+    @property
     def blinded(self) -> bool:
         return read_group(self.root)["blinded"]
 
