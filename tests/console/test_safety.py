@@ -138,10 +138,12 @@ def test_a_shutter_that_does_not_answer_raises_the_alarm_until_it_does(nurse, in
     ann.press("Space")
     ann.expect(Phase.OFFLINE)
     assert light.text() == "LIGHT MAY BE ON" and "by hand" in ann.notice
+    assert ann.window.headline.text() == ann.window.bar.headline.text() == "The light may be on"
     scene.inject("shutter", DISCONNECT, times=0)
     ann.press("Escape")
     ann.expect(Phase.READY)
     assert "OFF" in light.text() and not scene.state()["light_on"]
+    assert ann.window.headline.text() == "Ready"
 
     interrupt(ann, lambda stop: scene.inject("shutter", DISCONNECT, times=10_000))
     ann.press("Space")

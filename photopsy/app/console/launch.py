@@ -11,7 +11,8 @@ from pathlib import Path
 from PySide6.QtWidgets import QApplication
 
 from photopsy.app.console.visit import Visit
-from photopsy.app.console.window import LIGHT_ALARM, Window
+from photopsy.app.console.window import Window
+from photopsy.app.console.words import LIGHT_ALARM
 from photopsy.data.errors import InputError, SafetyError
 
 _ENDINGS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
@@ -60,4 +61,4 @@ def run_console(visit: Visit, study: Path | None) -> None:
         for number, handler in before.items():
             signal.signal(number, handler)
     if visit.light_on:
-        raise SafetyError(LIGHT_ALARM)
+        raise SafetyError(LIGHT_ALARM.text)

@@ -24,7 +24,6 @@ TICK_MS = 15
 BOUNCE_S = 0.4  # a second press so soon would fire the light before the reference is in place
 # F9 is the pedal's key that also works while a field is being typed in.
 KEYS = {"Space": PEDAL, "F9": PEDAL, "Return": ENTER, "Enter": ENTER, "A": "A", "R": "R"}
-LIGHT_ALARM = "The light is not confirmed off. Point the probe away and switch the source off by hand."
 
 
 class Window(QWidget):
@@ -32,7 +31,7 @@ class Window(QWidget):
         super().__init__()
         self.visit = visit
         self.shown: State | None = None
-        self._noting = self._comparing = self._warned = False
+        self._noting = self._comparing = self._warned = self._alarm = False
         self._seen: object = None  # the last views whose first page was on screen
         self._pedalled_at = -math.inf
         self._opened_report: Path | None = None
@@ -159,11 +158,11 @@ class Window(QWidget):
         light_on = self.visit.light_on
         if state.doing is self.visit.state.doing:  # else the light may be that of a run which has just begun
             self.status.show_light(state, light_on)
-        if state is not self.shown:
+        alarm = bool(light_on) and state.doing in (None, Phase.CLOSED) and state is self.visit.state
+        if state is not self.shown or alarm != self._alarm:
+            self._alarm = alarm
             self._show_state(state)
-        self._show_notice(
-            state, alarm=bool(light_on) and state.doing in (None, Phase.CLOSED) and state is self.visit.state
-        )
+        self._show_notice(state, alarm=alarm)
         self._show_stage(state)
         self.bar.offer(self._actions(state))
         if state.report != self._opened_report and state.doing is None:  # a browser would take Escape away
@@ -181,10 +180,10 @@ class Window(QWidget):
             if state.phase is Phase.REVIEW:
                 self.board.sketcher.ask(page=0)
             self.setFocus()  # out of any field, so that the pedal works
-        step = words.guidance(state)
+        step = words.LIGHT_ALARM if self._alarm else words.guidance(state)
         self.status.show_state(state)
         self.side.show_state(state)
-        self.headline.say(step.headline)
+        self.headline.say(step.headline, step.tone)
         self._text.say(step.text)
         now = words.step_of(state)
         steps = [f'<b style="color: {ACCENT}">{name}</b>' if name == now else name for name in words.STEPS]
@@ -201,7 +200,7 @@ class Window(QWidget):
     def _show_notice(self, state: State, *, alarm: bool) -> None:
         notice = state.notice
         lines = [
-            LIGHT_ALARM * alarm,
+            words.LIGHT_ALARM.text * alarm,
             f"{notice.text} {notice.advice}".strip() if notice else "",
             self.board.sheet.failure,
         ]

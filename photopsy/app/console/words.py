@@ -24,6 +24,13 @@ class Saying:
     tone: str = "plain"  # or "good", "warning", "error"
 
 
+LIGHT_ALARM = Saying(
+    "The light may be on",
+    "The light is not confirmed off. Point the probe away and switch the source off by hand.",
+    "error",
+)
+
+
 def sentence(text: str) -> str:
     return f"{text[:1].upper()}{text[1:].rstrip('.')}."
 
