@@ -234,6 +234,8 @@ def test_practice_offers_every_instrument_and_photographs_to_review(nurse, tmp_p
     assert (
         ann.window.board.cells[0].sketch.view.values.shape[2] == 3 and ann.window.status.simulated.isVisible()
     )
+    (growth,) = (cell.sketch.view for cell in ann.window.board.cells if "Growth" in cell.title.text())
+    assert growth.rows[0][0] == str(ann.visit.state.captures[0].taken.date())
     ann.click(ann.window.earlier)
     ann.until(lambda: ann.window.history.columns[1].capture)
 

@@ -89,4 +89,5 @@ def _growth(result: Result) -> View:
         (day, signed(step), signed(whole) if day != days[0] else None)
         for day, step, whole in zip(days, steps, total, strict=True)
     )
-    return TableView("Growth in area", ("Visit", "Since the one before", f"Since {days[0]}"), rows)
+    columns = ("Visit", "Since the one before", f"Since {days[0]}")
+    return TableView("Growth in area", columns, rows[::-1], key=True)  # the latest needs no scrolling
