@@ -119,7 +119,7 @@ def _curve_and_window(result: Result, picture: np.ndarray) -> Iterator[View]:
         y_limits=(0.0, max(0.1, 1.15 * float(curves["curve_y"][index].max()))),
         key=True,
     )
-    title = "Its window, in the area searched"
+    title = f"Where the {kind.lower()} curve was found"
     window = _box(picture.shape[:2], curves["curve_centre"][index], curves["curve_centre"][index])
     searched = _box(picture.shape[:2], *curves["grid_corners"])
     shade = np.where(searched, 1, 0.55).astype(np.float32)
