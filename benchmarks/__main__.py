@@ -22,6 +22,7 @@ TOPICS = [
     "streaming",
     "evaluation",
     "console",
+    "commands",
 ]
 
 

@@ -43,6 +43,12 @@ def test_recording_does_not_wait_for_the_analysis_which_catches_up_from_the_stor
     np.testing.assert_array_equal(result.curves["delay_ps"], 10 * np.arange(FRAMES))
 
 
+def test_an_analysis_that_gives_way_to_a_fast_recording_still_sees_every_frame(session, monkeypatch):
+    monkeypatch.setattr(engine, "FAST_BYTES_PER_S", 0)
+    result = session.capture("S1", "L1", on_update=lambda update: None).result
+    np.testing.assert_array_equal(result.curves["delay_ps"], 10 * np.arange(FRAMES))
+
+
 def test_a_failing_analysis_loses_no_frame(session, monkeypatch):
     monkeypatch.setattr(ToyAnalysis, "add", lambda self, frame: 1 / 0)
     with pytest.raises(ZeroDivisionError):

@@ -1,0 +1,72 @@
+"""Every command from the shell, start-up included: those on a study at two sizes, and those on a rig."""
+
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import photopsy
+from benchmarks.harness import Row, command
+from photopsy.processing.maflim.analysis import measurement
+
+SUBJECTS = (8, 40)  # two full-size maFLIM lesions each
+
+
+def timed(name, *arguments):
+    start = time.perf_counter()
+    command(*arguments)
+    return Row(name, time.perf_counter() - start)
+
+
+def on_a_study(folder, subjects):
+    study, model, labels = folder / "study", folder / "model", folder / "labels.csv"
+
+    def run(name, *arguments):
+        return timed(f"`{name}`, {2 * subjects} captures", name.split()[0], *arguments)
+
+    yield run("simulate", "maflim", study, "--subjects", subjects)
+    captures = photopsy.Study(study).captures()
+    rows = [f"{one.subject},{one.lesion},{one.diagnosis},F" for one in captures]
+    labels.write_text("\n".join(["subject,lesion,label,sex", *rows]))
+    yield run("process", study, "--set", "smoothing=3")
+    yield run("label", study, labels)
+    yield run("evaluate", "maflim", study, "--out", folder / "evaluation")
+    yield run("train", "maflim", study, "--out", model)
+    yield run("classify", study, "--model", model)
+    yield run("list", study)
+    yield run("verify", study)
+    yield run("report", study, "--out", folder / "report.html")
+    yield run("export (CSV)", study, "--out", folder / "features.csv")
+    yield run("export (OME-Zarr)", study, "--out", folder / "images.zarr")
+    yield run("merge", study, folder / "lab")
+    yield run("amend", study, captures[0].path, "--subject", "other", "--reason", "wrong chart")
+    yield run("withdraw", study, "--subject", captures[-1].subject, "--yes")
+
+
+def on_a_rig(folder):
+    study, rig, names = folder / "study", folder / "rig.toml", ("--subject", "S", "--lesion", "L")
+    with photopsy.emulate("maflim") as bench:
+        bench.write_rig(rig)
+        yield timed("`doctor`", "doctor", "--rig", rig)
+        for name, more in (("calibrate", ()), ("check", ()), ("acquire", names)):
+            yield timed(f"`{name}`", name, "maflim", study, "--rig", rig, *more)
+    (capture,) = photopsy.Study(study).captures()
+    saved, irf = folder / "vendor" / "T" / "L" / "scan.npy", folder / "irf.npy"
+    saved.parent.mkdir(parents=True)
+    np.save(saved, measurement(capture.recording()).array.transpose(2, 3, 1, 0))
+    np.save(irf, capture.calibration.arrays["irf"])
+    given = ("--irf", irf, "--dt-ns", 0.4, "--single-shot")
+    yield timed("`import`", "import", "maflim", study, saved, *names, *given)
+    yield timed(
+        "`watch --once`", "watch", "maflim", study, saved.parents[2], "--once", "--settle-s", 0, *given
+    )
+
+
+def run():
+    with tempfile.TemporaryDirectory() as folder:
+        photopsy.demo("maflim", folder, subjects=8)  # so that no row pays for compilation
+        yield from on_a_rig(Path(folder))
+    for subjects in SUBJECTS:
+        with tempfile.TemporaryDirectory() as folder:
+            yield from on_a_study(Path(folder), subjects)
