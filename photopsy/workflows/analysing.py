@@ -160,13 +160,12 @@ def process(
 ) -> Processed:
     """Safe to interrupt and repeat. With `scheduler`, Dask workers that see the same folder do the work."""
     study = Study(study)
-    wanted = modality and load_modality(modality).name
-    kinds = {"/".join(folder.parts[-3:]): folder.name.rsplit("-", 2)[0] for folder in study.capture_folders()}
-    paths = [path for path, kind in kinds.items() if wanted in (None, kind)]
+    captures = study.unread_captures(modality and load_modality(modality).name)
+    paths = [capture.path for capture in captures]
     if options:
         if not paths:
             raise InputError(f"{study.root} has no capture that these settings could apply to")
-        groups = [load_modality(kind).analysis.options for kind in sorted({kinds[path] for path in paths})]
+        groups = [load_modality(kind).analysis.options for kind in sorted({one.modality for one in captures})]
         for group, values in zip(groups, share_out(options, *groups), strict=True):
             parse(group, values, "analysis settings")
     work = partial(_attempt, study.root.resolve(), dict(options or {}))

@@ -179,7 +179,7 @@ def merge(
         for lesion in source.lesions():
             if not target.is_withdrawn(lesion.subject):
                 job.attempt(f"{lesion.subject}/{lesion.name}", partial(job.lesion, lesion))
-        captures = [Capture(source.root, folder) for folder in source.capture_folders()]
+        captures = source.unread_captures()
         list(
             each("Merging", lambda one: job.attempt(one.path, partial(job.capture, one)), captures, progress)
         )

@@ -51,7 +51,7 @@ def verify(study: str | os.PathLike[str] | Study, *, progress: Progress = quiet)
         f"{folder} is no part of the study, or has lost its record; move it away or restore it"
         for folder in study.strays()
     ]
-    captures = [Capture(study.root, folder) for folder in study.capture_folders()]
+    captures = study.unread_captures()
     examined = list(each("Verifying", _examine, captures, progress, threads=2))
     faults += [fault for _, fault in examined]
     return Verification([entry for entry, _ in examined], [fault for fault in faults if fault])

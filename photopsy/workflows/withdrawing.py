@@ -24,10 +24,9 @@ class Withdrawal:
 def _readable(study: Study) -> list[Capture]:
     """A damaged record must not stand in the way of an erasure."""
     captures = []
-    for folder in study.capture_folders():
-        capture = Capture(study.root, folder)
+    for capture in study.unread_captures():
         try:
-            capture.record = read_group(folder)
+            capture.record = read_group(capture.folder)
         except StoreError:
             continue
         captures.append(capture)
@@ -109,7 +108,7 @@ def withdraw(
         captures = _readable(study)
         own = [capture for capture in captures if capture.subject == subject]
         others = [capture for capture in captures if capture.subject != subject]
-        folders = [folder for folder in study.capture_folders() if folder.parts[-3] == subject]
+        folders = [one.folder for one in study.unread_captures() if one.subject == subject]
         if any(capture.status == "recording" for capture in own):
             raise InputError(f"a capture of {subject} is being recorded; stop it first")
         if marker is None:

@@ -71,7 +71,7 @@ class Capture(Node):
 
     @property
     def modality(self) -> str:
-        return self.record["modality"]
+        return self.folder.name.rsplit("-", 2)[0]
 
     @property
     def sample(self) -> Sample:

@@ -164,14 +164,14 @@ class Study(Node):
 
     def _captures(self, lesion: Lesion, modality: str | None) -> Iterator[Capture]:
         for name in _nodes(lesion.folder, 0):
-            if modality is None or name.rsplit("-", 2)[0] == modality:
-                capture = Capture(self.root, lesion.folder / name)
+            capture = Capture(self.root, lesion.folder / name)
+            if modality in (None, capture.modality):
                 capture.lesion_node = lesion
                 yield capture
 
-    def capture_folders(self) -> list[Path]:
+    def unread_captures(self, modality: str | None = None) -> list[Capture]:
         """Found without reading any record, so a damaged one hides no other."""
-        return [capture.folder for lesion in self.lesions() for capture in self._captures(lesion, None)]
+        return [capture for lesion in self.lesions() for capture in self._captures(lesion, modality)]
 
     def strays(self) -> list[Path]:
         """Folders that are no part of the study, or are left of a subject or lesion whose record is lost."""
@@ -204,7 +204,7 @@ class Study(Node):
             folder = self.root.joinpath(*(identifier(part, "capture path") for part in parts))
             found = [folder] if folder.is_dir() else []
         else:
-            found = [folder for folder in self.capture_folders() if [folder.name] == parts]
+            found = [one.folder for one in self.unread_captures() if [one.folder.name] == parts]
         if not found:
             raise InputError(f"{self.root} has no capture {path}; `photopsy list` shows the paths")
         return Capture(self.root, found[0])
